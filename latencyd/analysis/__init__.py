@@ -1,0 +1,1 @@
+"""Every figure, computed from a recording without any I/O."""

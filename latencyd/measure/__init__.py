@@ -1,0 +1,1 @@
+"""One measurement from start to finish, for the command line and the daemon."""

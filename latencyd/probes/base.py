@@ -1,0 +1,10 @@
+"""What the recorder asks of a probe."""
+
+from typing import Protocol
+
+
+class Probe(Protocol):
+    def poll(self, now_ns: int) -> None:
+        """Put what is new into the sink, without blocking. Called at least ten times a second."""
+
+    def close(self) -> None: ...

@@ -1,0 +1,44 @@
+"""A recording in memory: what analysis reads, wherever it came from."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from latencyd.errors import UsageError
+from latencyd.recording.sink import Sink
+from latencyd.recording.streams import Stream
+
+
+@dataclass(frozen=True)
+class Recording:
+    description: dict[str, Any]
+    tables: dict[str, pa.Table] = field(default_factory=dict)
+    path: Path | None = None
+
+    def table(self, stream: Stream) -> pa.Table:
+        """The stream's rows: none if it was never written."""
+        table = self.tables.get(stream.name)
+        if table is None:
+            return pa.Table.from_batches([], stream.schema)
+        if not table.schema.equals(stream.schema):
+            raise UsageError(f"{self.path}: the {stream.name} stream has unexpected columns.")
+        return table
+
+
+class MemorySink(Sink):
+    """Builds a recording without a folder."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.stored: defaultdict[Stream, list[pa.RecordBatch]] = defaultdict(list)
+
+    def store(self, stream: Stream, batch: pa.RecordBatch) -> None:
+        self.stored[stream].append(batch)
+
+    def recording(self, path: Path | None = None) -> Recording:
+        self.flush()
+        tables = {s.name: pa.Table.from_batches(b, s.schema) for s, b in self.stored.items()}
+        return Recording(dict(self.description), tables, path)

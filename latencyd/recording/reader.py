@@ -1,0 +1,73 @@
+"""Opens a run folder, whole or cut short."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from latencyd.errors import UsageError
+from latencyd.recording.folders import DESCRIPTION, STREAM_SUFFIX, is_run
+from latencyd.recording.model import Recording
+from latencyd.recording.streams import FORMAT_VERSION
+
+MAX_DESCRIPTION_BYTES = 1 << 20
+_OBJECT_KEYS = ("machine", "display", "game", "options", "stream_bytes")
+
+
+def read_run(path: Path) -> Recording:
+    """Streams that end early or are damaged are read up to there, and listed under `cut`."""
+    description = read_description(path)
+    expected = description.get("stream_bytes", {})
+    files = {file.stem: file for file in path.glob(f"*{STREAM_SUFFIX}")}
+    cut = set(expected) - set(files)
+    tables = {}
+    for name, file in files.items():
+        batches, good_bytes = _read_batches(file)
+        if good_bytes < expected.get(name, file.stat().st_size):
+            cut.add(name)
+        if batches:
+            tables[name] = pa.Table.from_batches(batches)
+    if cut:
+        description |= {"complete": False, "cut": sorted(cut)}
+    return Recording(description, tables, path)
+
+
+def read_description(path: Path) -> dict[str, Any]:
+    if not is_run(path):
+        problem = f"has no {DESCRIPTION}, so it is not a run" if path.exists() else "does not exist"
+        raise UsageError(f"{path} {problem}.")
+    try:
+        with (path / DESCRIPTION).open("rb") as file:
+            description = json.loads(file.read(MAX_DESCRIPTION_BYTES))
+    except (OSError, ValueError, RecursionError) as error:
+        raise UsageError(f"Cannot read {path / DESCRIPTION}: {error}.") from error
+    if not (
+        isinstance(description, dict)
+        and isinstance(description.get("format"), int)
+        and all(isinstance(description.get(key, {}), dict) for key in _OBJECT_KEYS)
+    ):
+        raise UsageError(f"{path / DESCRIPTION} does not describe a latencyd run.")
+    if description["format"] > FORMAT_VERSION:
+        raise UsageError(
+            f"{path} has run format {description['format']}; this latencyd reads up to "
+            f"{FORMAT_VERSION}.",
+            "Upgrade latencyd.",
+        )
+    return description
+
+
+def _read_batches(file: Path) -> tuple[list[pa.RecordBatch], int]:
+    try:
+        source = pa.memory_map(str(file))
+    except OSError as error:
+        raise UsageError(f"Cannot read {file}: {error}.") from error
+    batches, good_bytes = [], 0
+    try:
+        for batch in pa.ipc.open_stream(source):
+            batch.validate(full=True)
+            batches.append(batch)
+            good_bytes = source.tell()
+    except (pa.ArrowException, OSError):
+        pass  # The caller sees the cut in `good_bytes`.
+    return batches, good_bytes

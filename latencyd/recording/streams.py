@@ -1,0 +1,62 @@
+"""The streams of frames and presses. docs/run-format.md describes each column."""
+
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True, eq=False)
+class Stream:
+    """One append-only table. Its first column is always `time_ns`."""
+
+    name: str
+    schema: pa.Schema
+
+
+def stream(name: str, **columns: pa.DataType) -> Stream:
+    metadata = {"latencyd.stream": name, "latencyd.format": str(FORMAT_VERSION)}
+    return Stream(name, pa.schema({"time_ns": pa.int64(), **columns}, metadata=metadata))
+
+
+# Present CompleteNotify. `time_ns` is the server's ust; `arrival_ns` is 0 unless read promptly.
+FLIPS = stream(
+    "flips",
+    arrival_ns=pa.int64(),
+    msc=pa.uint64(),
+    window=pa.uint32(),
+    serial=pa.uint32(),
+    mode=pa.uint8(),
+)
+
+# PresentPixmap requests as RECORD saw them, at the start of the server's millisecond.
+REQUESTS = stream("requests", window=pa.uint32(), serial=pa.uint32(), options=pa.uint8())
+
+# DAMAGE rectangles, at the start of the server's millisecond.
+DAMAGE = stream(
+    "damage", window=pa.uint32(), x=pa.int16(), y=pa.int16(), width=pa.uint16(), height=pa.uint16()
+)
+
+STAMPS = stream(
+    "stamps", frame=pa.int64(), stage=pa.dictionary(pa.int16(), pa.string()), detail=pa.string()
+)
+
+# `role` is one of the three below. `phase` is the planned place in the frame period, if there was
+# a plan. `frame` is set only by sources that name the answering frame themselves.
+PRESSES = stream(
+    "presses",
+    device=pa.string(),
+    control=pa.string(),
+    role=pa.string(),
+    phase=pa.float64(),
+    frame=pa.int64(),
+)
+MEASURED, WARM_UP, CONTROL = "measured", "warm-up", "control"
+
+# Pixel mode: the press at `time_ns` was not yet answered in a read that began at `before_ns`, and
+# was in one between `read_start_ns` and `read_end_ns`.
+ANSWERS = stream("answers", before_ns=pa.int64(), read_start_ns=pa.int64(), read_end_ns=pa.int64())
+
+# `kind` is start, end, mark (`text` is its name) or warning (`name` is its code).
+EVENTS = stream("events", kind=pa.string(), name=pa.string(), text=pa.string())

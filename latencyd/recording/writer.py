@@ -1,0 +1,94 @@
+"""Writes a run folder so that it opens wherever the writing stops."""
+
+import contextlib
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from latencyd.errors import MeasureError, UsageError
+from latencyd.recording.folders import DESCRIPTION, STREAM_SUFFIX
+from latencyd.recording.model import Recording
+from latencyd.recording.sink import Sink
+from latencyd.recording.streams import Stream
+
+
+class RunWriter(Sink):
+    """Each flush is one whole Arrow message a stream, so a cut loses only the last of them."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__()
+        self.path = path
+        self._open: dict[str, tuple[pa.OSFile, pa.RecordBatchStreamWriter]] = {}
+        self._failed = False
+        try:
+            path.mkdir(parents=True, exist_ok=True)
+            if any(path.iterdir()):
+                raise FileExistsError
+            # Creating it exclusively settles a race between two runs for one folder.
+            with (path / DESCRIPTION).open("x", encoding="utf-8") as file:
+                json.dump(self.description, file)
+        except FileExistsError:
+            raise UsageError(
+                f"{path} already exists and is not an empty folder; a run is never overwritten.",
+                "Give --output a new folder.",
+            ) from None
+        except OSError as error:
+            raise UsageError(f"Cannot create {path}: {error.strerror}.") from error
+
+    def describe(self, **facts: Any) -> None:
+        super().describe(**facts)
+        draft = self.path / f"{DESCRIPTION}.new"
+        with self._writing():
+            draft.write_text(json.dumps(self.description, indent=1), encoding="utf-8")
+            draft.replace(self.path / DESCRIPTION)
+
+    def store(self, stream: Stream, batch: pa.RecordBatch) -> None:
+        with self._writing():
+            if stream.name not in self._open:
+                file = pa.OSFile(str(self.path / (stream.name + STREAM_SUFFIX)), "wb")
+                self._open[stream.name] = file, pa.ipc.new_stream(file, stream.schema)
+            self._open[stream.name][1].write_batch(batch)
+
+    def close(self, complete: bool) -> None:
+        """Write what is left. The sizes let the reader notice a stream that was cut later."""
+        try:
+            if not self._failed:
+                self.flush()
+                sizes = {name: file.tell() for name, (file, _) in self._open.items()}
+                self.describe(complete=complete, stream_bytes=sizes)
+        finally:
+            for file, _ in self._open.values():
+                file.close()
+
+    def discard(self) -> None:
+        """Remove a run that never began to measure, leaving the folder free for another try."""
+        for name, (file, _) in self._open.items():
+            file.close()
+            (self.path / (name + STREAM_SUFFIX)).unlink()
+        (self.path / DESCRIPTION).unlink()
+        with contextlib.suppress(OSError):
+            self.path.rmdir()
+
+    @contextlib.contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            self._failed = True
+            raise MeasureError(
+                f"Cannot write to {self.path}: {error}.",
+                "What was recorded until now still opens, marked incomplete.",
+            ) from error
+
+
+def save(recording: Recording, path: Path) -> None:
+    """Store a recording that was built in memory."""
+    writer = RunWriter(path)
+    writer.describe(**{**recording.description, "complete": False})
+    for name, table in recording.tables.items():
+        for batch in table.to_batches():
+            writer.store(Stream(name, table.schema), batch)
+    writer.close(complete=bool(recording.description.get("complete")))

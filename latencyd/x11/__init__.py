@@ -1,0 +1,1 @@
+"""What latencyd needs from an X server beyond python-xlib."""
