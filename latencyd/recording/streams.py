@@ -33,9 +33,16 @@ FLIPS = stream(
 # PresentPixmap requests as RECORD saw them, at the start of the server's millisecond.
 REQUESTS = stream("requests", window=pa.uint32(), serial=pa.uint32(), options=pa.uint8())
 
-# DAMAGE rectangles, at the start of the server's millisecond.
+# DAMAGE rectangles, at the start of the server's millisecond. `flips_before` counts the rows of
+# FLIPS that the server sent earlier.
 DAMAGE = stream(
-    "damage", window=pa.uint32(), x=pa.int16(), y=pa.int16(), width=pa.uint16(), height=pa.uint16()
+    "damage",
+    flips_before=pa.int64(),
+    window=pa.uint32(),
+    x=pa.int16(),
+    y=pa.int16(),
+    width=pa.uint16(),
+    height=pa.uint16(),
 )
 
 STAMPS = stream(
@@ -54,9 +61,8 @@ PRESSES = stream(
 )
 MEASURED, WARM_UP, CONTROL = "measured", "warm-up", "control"
 
-# Pixel mode: the press at `time_ns` was not yet answered in a read that began at `before_ns`, and
-# was in one between `read_start_ns` and `read_end_ns`.
-ANSWERS = stream("answers", before_ns=pa.int64(), read_start_ns=pa.int64(), read_end_ns=pa.int64())
+# Pixel mode: one of these rows of DAMAGE drew the answer to the press made at `time_ns`.
+ANSWERS = stream("answers", first_damage=pa.int64(), last_damage=pa.int64())
 
 # `kind` is start, end, mark (`text` is its name) or warning (`name` is its code).
 EVENTS = stream("events", kind=pa.string(), name=pa.string(), text=pa.string())

@@ -1,0 +1,5 @@
+import sys
+
+from latencyd.cli import main
+
+sys.exit(main())

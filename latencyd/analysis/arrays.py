@@ -1,0 +1,90 @@
+"""Arrow columns as numpy arrays, and the array idioms that analysis shares.
+
+Analysis holds times as float nanoseconds since the run's origin. That is exact for 104 days, and
+lets NaN stand for unknown, which no arithmetic can turn into a plausible number.
+"""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Flags = NDArray[np.bool_]
+
+NONE = -1
+"""In an array of row numbers: no row."""
+
+
+def values(array: pa.Array) -> NDArray[Any]:
+    """A numeric array without nulls. Arrow's own `to_numpy` would import pandas if it could."""
+    return np.from_dlpack(array)
+
+
+def column(table: pa.Table, name: str) -> NDArray[Any]:
+    """A numeric column without nulls."""
+    chunks = table[name].chunks or [pa.nulls(0, table[name].type)]
+    return np.concatenate([values(chunk) for chunk in chunks])
+
+
+def since(origin_ns: int, time_ns: NDArray[Any]) -> Floats:
+    relative: Floats = (time_ns - origin_ns).astype(np.float64)
+    return relative
+
+
+def known(array: Floats) -> Floats:
+    missing = np.isnan(array)
+    return array[~missing] if missing.any() else array
+
+
+def unknown(length: int) -> Floats:
+    """A read-only array of NaN that takes no memory."""
+    return np.broadcast_to(np.float64(np.nan), length)
+
+
+def take(array: NDArray[Any], rows: Ints, missing: float = np.nan) -> NDArray[Any]:
+    """`array[rows]`, with `missing` where the row is NONE."""
+    if not len(array):
+        return np.full(len(rows), missing)
+    return np.where(rows >= 0, array[rows], missing)
+
+
+def steps(array: Floats) -> Floats:
+    """Each element minus the one before it; NaN for the first."""
+    return np.diff(array, prepend=np.nan)
+
+
+def changes(array: NDArray[Any]) -> Flags:
+    """Where an element differs from the one before it; true for the first."""
+    changed = np.ones(len(array), bool)
+    changed[1:] = array[1:] != array[:-1]
+    return changed
+
+
+def last_true(flags: Flags) -> Ints:
+    """For each place, the nearest true one at or before it."""
+    return np.maximum.accumulate(np.where(flags, np.arange(len(flags)), NONE))
+
+
+def next_true(flags: Flags) -> Ints:
+    """For each place, the nearest true one at or after it."""
+    mirrored = last_true(flags[::-1])[::-1]
+    return np.where(mirrored >= 0, len(flags) - 1 - mirrored, NONE)
+
+
+def in_order(times: Floats) -> Floats:
+    """Times fit for searching: never falling, with each unknown one at its predecessor."""
+    ordered: Floats = np.fmax.accumulate(times)
+    ordered[np.isnan(ordered)] = -np.inf
+    return ordered
+
+
+def local_share(flags: Flags, reach: int) -> Floats:
+    """The share of true among each element and `reach` neighbours on either side."""
+    total = np.concatenate([[0], np.cumsum(flags)])
+    index = np.arange(len(flags))
+    low, high = np.maximum(index - reach, 0), np.minimum(index + reach + 1, len(flags))
+    share: Floats = (total[high] - total[low]) / (high - low)
+    return share

@@ -1,0 +1,234 @@
+"""What reached the screen and when, from the X server's events, and what those times are."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from latencyd.analysis.arrays import (
+    NONE,
+    Flags,
+    Floats,
+    Ints,
+    changes,
+    column,
+    in_order,
+    last_true,
+    local_share,
+    next_true,
+    since,
+    take,
+)
+from latencyd.analysis.joins import join
+from latencyd.analysis.notes import Notes
+from latencyd.errors import UsageError
+from latencyd.units import MS, SECOND
+
+SCAN_OUT, TEARING, COPY, VIRTUAL = "scan-out", "tearing", "copy", "virtual"
+COMPOSITOR_TICK, HAND_OFF, REMOTE = "compositor-tick", "hand-off", "remote"
+DRAWING, GAME = "drawing", "game"
+
+MODE_FLIP, MODE_SKIP = 1, 2
+# PresentOptionAsync and PresentOptionAsyncMayTear.
+ASYNC_OPTIONS = 0x01 | 0x10
+# These Xwayland releases, 22.1 to 23.2, report a copy that they made as Skip.
+_SKIP_MISUSED = range(12_201_000, 12_400_000)
+STALE_NS = 3 * MS
+
+
+@dataclass(frozen=True)
+class Requests:
+    """The game's requests to show a frame. Each was made within a millisecond after `time`."""
+
+    time: Floats
+    completion: Ints
+    opens_chain: Flags
+    abandoned: Flags
+    """Its window went away first, so it was never shown."""
+
+
+@dataclass(frozen=True)
+class Completions:
+    source: str
+    time: Floats
+    at: Floats
+    """Roughly when, even where `time` is unknown; never falls."""
+    shown: Flags
+    after_gap: Flags
+    """Frames may have been missed just before this one."""
+    row: Ints
+    """Its row in its stream; for drawing, that of its last rectangle."""
+    serial: Ints | None
+    requests: Requests | None
+    vsync: bool | None
+
+
+def from_present(
+    flips: pa.Table,
+    requests: pa.Table,
+    display: dict[str, Any],
+    origin_ns: int,
+    span: tuple[float, float],
+    swap_chain: int | None,
+    notes: Notes,
+) -> Completions:
+    ust, arrival = _times(flips, "time_ns", origin_ns), _times(flips, "arrival_ns", origin_ns)
+    if display.get("own_clock"):
+        ust[:] = np.nan
+    window = column(flips, "window")
+    at = in_order(np.fmax(ust, arrival))
+    windows = choose_windows(window, at, span, swap_chain, notes)
+    row = np.flatnonzero(np.isin(window, windows))
+    ust, arrival, at, window = ust[row], arrival[row], at[row], window[row]
+    mode, msc = column(flips, "mode")[row], column(flips, "msc")[row]
+    serial = column(flips, "serial")[row].astype(np.int64)
+    server = display.get("server")
+
+    # A ust that belongs to an earlier refresh would sort a completion ahead of its own request.
+    latest = at if server == "virtual" else np.where(np.isnan(arrival), at + SECOND // 10, at)
+    asked, flagged = _requests(requests, origin_ns, windows, window, serial, latest)
+    shown = mode != MODE_SKIP
+    if server == "xwayland" and display.get("release") in _SKIP_MISUSED:
+        superseded = np.append(~changes(msc)[1:], False)
+        shown |= ~superseded | (flagged & (local_share(mode == MODE_FLIP, 8) == 0))
+
+    unsynced = flagged.copy()
+    if asked is None:
+        unsynced[shown] = _looks_unsynced(msc[shown], (arrival - ust)[shown])
+    inside = shown & (at >= span[0]) & (at <= span[1])
+    mostly_unsynced = bool(2 * np.count_nonzero(unsynced & inside) > np.count_nonzero(inside))
+    stale = np.isnan(ust) | (unsynced & (server != "virtual"))
+    time = np.where(stale, arrival, ust)
+    if server == "xwayland":
+        # Ticks and hand-offs are different moments, so the rarer kind is not mixed in.
+        time[unsynced != mostly_unsynced] = np.nan
+    source = _source(server, mode[inside] == MODE_FLIP, mostly_unsynced, notes)
+    if untimed := np.count_nonzero(np.isnan(time) & inside):
+        notes.warn(
+            "untimed_frames",
+            f"{untimed} frames have no usable screen time: the server's was missing or stale, and "
+            "their events were not read promptly. Intervals next to them are left out.",
+        )
+    after_gap = changes(window) if asked is None else _after_gap(asked, len(row), span, notes)
+    return Completions(source, time, at, shown, after_gap, row, serial, asked, not mostly_unsynced)
+
+
+def choose_windows(
+    window: np.ndarray, at: Floats, span: tuple[float, float], wanted: int | None, notes: Notes
+) -> list[int]:
+    """The busiest window, and every other that took turns with it rather than ran beside it."""
+    ids, first = np.unique(window, return_index=True)
+    if wanted is not None:
+        if wanted not in ids:
+            choices = ", ".join(f"{each:#x}" for each in ids)
+            raise UsageError(f"No frames went to {wanted:#x}.", f"This run has: {choices}.")
+        return [wanted]
+    last = len(window) - 1 - np.unique(window[::-1], return_index=True)[1]
+    inside = (at >= span[0]) & (at <= span[1])
+    count = np.bincount(np.searchsorted(ids, window[inside]), minlength=len(ids))
+    chosen: list[int] = []
+    beside = []
+    for index in np.argsort(-count, kind="stable"):
+        # A few frames of an old window may complete after the first of its successor.
+        overlap = np.minimum(last[chosen], last[index]) - np.maximum(first[chosen], first[index])
+        if (overlap < 8).all():
+            chosen.append(int(index))
+        elif count[index]:
+            beside.append(f"{ids[index]:#x}")
+    if beside:
+        notes.warn(
+            "several_swap_chains",
+            f"Several windows drew at once. These figures are for the busiest, "
+            f"{ids[chosen[0]]:#x}; --swap-chain picks another: {', '.join(beside[:8])}.",
+        )
+    return [int(each) for each in ids[chosen]]
+
+
+def _times(table: pa.Table, name: str, origin_ns: int) -> Floats:
+    raw = column(table, name)
+    return np.where(raw == 0, np.nan, since(origin_ns, raw))
+
+
+def _requests(
+    table: pa.Table,
+    origin_ns: int,
+    windows: list[int],
+    window: np.ndarray,
+    serial: Ints,
+    at: Floats,
+) -> tuple[Requests | None, Flags]:
+    """The game's requests, and which completions answer an asynchronous one."""
+    flagged = np.zeros(len(window), bool)
+    asked_window = column(table, "window")
+    mine = np.isin(asked_window, windows)
+    if not mine.any():
+        return None, flagged
+    asked_window, asked_serial = asked_window[mine], column(table, "serial")[mine].astype(np.int64)
+    time = since(origin_ns, column(table, "time_ns")[mine])
+    link = join(_key(asked_window, asked_serial), time, _key(window, serial), at)
+    linked = link >= 0
+    flagged[link[linked]] = column(table, "options")[mine][linked] & ASYNC_OPTIONS != 0
+    # A completion whose request was not seen is taken to be like its neighbour.
+    seen = np.zeros(len(window), bool)
+    seen[link[linked]] = True
+    neighbour = np.where(last_true(seen) >= 0, last_true(seen), next_true(seen))
+    flagged = take(flagged, neighbour, False)
+
+    new_window = changes(asked_window)
+    opens_chain = new_window | (np.diff(asked_serial, prepend=0) & 0xFFFFFFFF > 1 << 31)
+    # We were listening to this window, it sent nothing more, and another took over.
+    visit = last_true(new_window)
+    following = take(visit, next_true(linked), NONE)
+    abandoned = ~linked & (last_true(linked) >= visit) & (following > visit)
+    if not seen.all():
+        abandoned &= ~np.isin(_key(asked_window, asked_serial), _key(window[~seen], serial[~seen]))
+    return Requests(time, link, opens_chain, abandoned), flagged
+
+
+def _key(window: np.ndarray, serial: Ints) -> Ints:
+    key: Ints = window.astype(np.int64) << 32 | serial
+    return key
+
+
+def _looks_unsynced(msc: np.ndarray, delay: Floats) -> Flags:
+    """Without the requests: frames share a refresh, or keep arriving long after their ust."""
+    return (local_share(~changes(msc), 8) > 0.1) | (local_share(delay > STALE_NS, 16) > 0.3)
+
+
+def _after_gap(asked: Requests, count: int, span: tuple[float, float], notes: Notes) -> Flags:
+    linked = asked.completion >= 0
+    before, following = last_true(linked), next_true(linked)
+    lost = ~linked & ~asked.abandoned & (before >= 0) & (following >= 0)
+    before, following = asked.completion[before[lost]], asked.completion[following[lost]]
+    # Completions that came but could not be tied to their request leave no hole.
+    missed = following == before + 1
+    after_gap = np.zeros(count, bool)
+    after_gap[following[missed]] = True
+    when = asked.time[lost][missed]
+    if inside := np.count_nonzero((when >= span[0]) & (when <= span[1])):
+        notes.warn(
+            "missed_frames",
+            f"{inside} frames were presented but their completion was not seen, as happens in a "
+            "window's first moments. Intervals across them are left out.",
+        )
+    return after_gap
+
+
+def _source(server: str | None, flipped: Flags, unsynced: bool, notes: Notes) -> str:
+    if server == "xwayland":
+        return HAND_OFF if unsynced else COMPOSITOR_TICK
+    if server == "remote":
+        return REMOTE
+    if server != "xorg":
+        return VIRTUAL
+    share = flipped.mean() if len(flipped) else 0.0
+    if 0.02 < share < 0.98:
+        notes.warn(
+            "mixed_screen_sources",
+            f"{share:.0%} of the frames were flipped and the rest copied, and a copy's time leaves "
+            "out the compositor. Keep the game fullscreen and uncovered for the whole run.",
+        )
+    if share <= 0.5:
+        return COPY
+    return TEARING if unsynced else SCAN_OUT

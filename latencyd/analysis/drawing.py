@@ -1,0 +1,54 @@
+"""Frames from DAMAGE rectangles, for games that send no Present events."""
+
+import numpy as np
+import pyarrow as pa
+
+from latencyd.analysis.arrays import changes, column, in_order, last_true, since
+from latencyd.analysis.completions import DRAWING, Completions, Requests, choose_windows
+from latencyd.analysis.notes import Notes
+from latencyd.units import MS
+
+RESOLUTION_NS = MS
+# The drawing requests of one frame follow each other more closely than this.
+_FRAME_GAP_NS = 3 * MS
+_STRIP_GAP_NS = 100 * MS
+
+
+def from_damage(
+    damage: pa.Table,
+    origin_ns: int,
+    span: tuple[float, float],
+    swap_chain: int | None,
+    notes: Notes,
+) -> Completions:
+    time, window = since(origin_ns, column(damage, "time_ns")), column(damage, "window")
+    rows = np.flatnonzero(np.isin(window, choose_windows(window, time, span, swap_chain, notes)))
+    time, window = time[rows], window[rows]
+    x, y, width, height = (
+        column(damage, name)[rows].astype(np.int64) for name in ("x", "y", "width", "height")
+    )
+    gap = np.diff(time, prepend=-np.inf)
+
+    # A large image goes to the server in strips, top to bottom, however long each one takes.
+    aligned = ~changes(x) & ~changes(width)
+    strip = aligned & (y == np.roll(y + height, 1)) & (gap < _STRIP_GAP_NS)
+    back_to_top = aligned & np.roll(strip, 1) & (y < np.roll(y, 1))
+    opens = changes(window) | back_to_top | ((gap > _FRAME_GAP_NS) & ~strip)
+    # Frames can follow each other with no gap. Drawing the opening rectangle again begins one.
+    opener = last_true(opens)
+    opens |= np.logical_and.reduce([each == each[opener] for each in (x, y, width, height)])
+
+    last = np.flatnonzero(np.append(opens[1:], True))
+    time, new_window = time[last], changes(window[last])
+    count = len(last)
+    return Completions(
+        source=DRAWING,
+        time=time + RESOLUTION_NS / 2,
+        at=in_order(time + RESOLUTION_NS / 2),
+        shown=np.ones(count, bool),
+        after_gap=new_window,
+        row=rows[last],
+        serial=None,
+        requests=Requests(time, np.arange(count), new_window, np.zeros(count, bool)),
+        vsync=None,
+    )

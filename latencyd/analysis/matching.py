@@ -1,0 +1,186 @@
+"""Ties each stamped frame to its own completion, or leaves it undecided.
+
+docs/matching.md gives the reasoning. In short: a serial that the game tells settles it. Otherwise
+swaps and the server's requests come in the same order, so only the offset between the two counts
+is wanted. A request cannot precede its swap, which bounds the offset; requests that fall inside
+their swap calls confirm the bound; and counting carries a confirmed offset through stretches in
+which a driver holds frames back.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from latencyd.analysis.arrays import (
+    NONE,
+    Flags,
+    Floats,
+    Ints,
+    changes,
+    last_true,
+    local_share,
+    next_true,
+    take,
+)
+from latencyd.analysis.completions import DRAWING, Completions, Requests
+from latencyd.analysis.joins import MAX_IN_FLIGHT, join
+from latencyd.analysis.notes import Notes
+from latencyd.analysis.stamped import Stamped
+from latencyd.analysis.stats import median
+from latencyd.units import MS
+
+# The last stage before the swap, best first.
+_SWAP_STAGES = (
+    *("present_start", "submit_end", "submit_start"),
+    *("sim_end", "sim_start", "input_sample"),
+)
+_REACH = 16
+_PROMPT_NS = 2 * MS
+_APART_NS = MS // 5
+
+
+@dataclass(frozen=True)
+class Match:
+    """For each stamped frame."""
+
+    completion: Ints
+    abandoned: Flags
+
+
+@dataclass(frozen=True)
+class _Swaps:
+    frame: Ints
+    start: Floats
+    end: Floats
+    exact: bool
+    """Each stands for one swap call, rather than for a step that may have been thrown away."""
+
+
+def match_frames(
+    stamped: Stamped, done: Completions, from_launch: bool, virtual: bool, notes: Notes
+) -> Match:
+    completion = np.full(len(stamped.number), NONE)
+    abandoned = np.zeros(len(completion), bool)
+    swaps = _swaps(stamped)
+    if swaps is None:
+        return Match(completion, abandoned)
+    if (asked := done.requests) is not None:
+        swap = _swap_of_request(swaps, asked, done, from_launch, virtual)
+        frame = swaps.frame[swap[swap >= 0]]
+        completion[frame] = asked.completion[swap >= 0]
+        abandoned[frame] = asked.abandoned[swap >= 0]
+    if stamped.serial is not None and done.serial is not None:
+        told = _by_serial(swaps, stamped.serial, done)
+        completion = _reconcile(told, completion, stamped.serial >= 0, notes)
+    uses = np.bincount(completion[completion >= 0], minlength=len(done.time))
+    completion[take(uses, completion, 0) > 1] = NONE
+    return Match(completion, abandoned & (completion < 0))
+
+
+def _swaps(stamped: Stamped) -> _Swaps | None:
+    stage = next((name for name in _SWAP_STAGES if name in stamped.stages), None)
+    if stage is None:
+        return None
+    start = stamped.stages[stage]
+    frame = np.flatnonzero(~np.isnan(start))
+    frame = frame[np.argsort(start[frame], kind="stable")]
+    end = np.fmax(start, stamped.stages.get("present_end", start))
+    exact = stage == "present_start"
+    return _Swaps(frame, start[frame], end[frame], exact) if len(frame) else None
+
+
+def _by_serial(swaps: _Swaps, serial: Ints, done: Completions) -> Ints:
+    assert done.serial is not None
+    told = serial[swaps.frame] >= 0
+    frame = swaps.frame[told]
+    completion = np.full(len(serial), NONE)
+    latest = np.where(np.isnan(done.time), done.at + 100 * MS, done.at)
+    completion[frame] = join(serial[frame], swaps.start[told], done.serial, latest)
+    return completion
+
+
+def _reconcile(told: Ints, timed: Ints, has_serial: Flags, notes: Notes) -> Ints:
+    """The game's word wins, unless it plainly is not the Present serial."""
+    comparable = has_serial & (timed >= 0)
+    if comparable.sum() >= _REACH and (told == timed)[comparable].mean() < 0.5:
+        notes.warn(
+            "wrong_serials",
+            "The serials on present_start are not those of the game's Present requests, so frames "
+            "were matched by their times. Leave the serial out unless it is the X Present serial.",
+        )
+        return timed
+    return np.where(told >= 0, told, timed)
+
+
+def _swap_of_request(
+    swaps: _Swaps, asked: Requests, done: Completions, from_launch: bool, virtual: bool
+) -> Ints:
+    index = np.arange(len(asked.time))
+    latest = np.searchsorted(swaps.start, asked.time + MS) - 1
+    bound = latest - index
+    # A late server raises the bound for a few requests; such narrow peaks are levelled.
+    offset = _sliding(_sliding(bound, np.minimum), np.maximum)
+
+    slack = np.fmin(_PROMPT_NS, median(np.diff(swaps.start[:100_000])) / 4)
+    # A call that blocks may release an *earlier* frame as it ends. That is the look of a driver
+    # that keeps one request at the server, and cannot be ruled out for drawing on a real screen.
+    if done.source == DRAWING:
+        held = np.full(len(index), not virtual)
+    else:
+        previous = np.roll(take(done.at, asked.completion), 1)
+        held = np.abs(asked.time - previous) < _PROMPT_NS + MS
+    deadline = np.where(held, take(swaps.start, latest), take(swaps.end, latest)) + slack
+    alone = ~(asked.time <= take(swaps.end, latest - 1) + _APART_NS)
+    clean = (bound == offset) & (asked.time <= deadline) & alone
+
+    trusted = local_share(clean, 2 * _REACH) > 0.5
+    edge = changes(offset) | asked.opens_chain
+    edge[0] = False
+    only_request = changes(latest) & np.append(changes(latest)[1:], True)
+    trusted &= (local_share(edge, _REACH) == 0) | (clean & only_request)
+    trusted |= asked.opens_chain & clean & only_request & (index > 0)
+    if from_launch:
+        # Nothing can be queued ahead of the game's first frame.
+        first = np.flatnonzero(latest == 0)[-1:]
+        trusted[first] |= (bound == offset)[first] & (clean[first] | (first == 0))
+
+    countable = swaps.exact and done.source != DRAWING
+    offset, decided = _count_on(offset, trusted, asked.opens_chain, countable)
+    swap = index + offset
+    swap[~decided | (swap < 0) | (swap > latest)] = NONE
+    uses = np.bincount(swap[swap >= 0], minlength=1)
+    swap[take(uses, swap, 0) > 1] = NONE
+    return swap
+
+
+def _count_on(
+    offset: Ints, trusted: Flags, opens_chain: Flags, countable: bool
+) -> tuple[Ints, Flags]:
+    """Carry trusted offsets through the rest of their swap chain, where nothing speaks against."""
+    chain = last_true(opens_chain)
+    before, after = last_true(trusted), next_true(trusted)
+    has_before = before >= chain
+    has_after = take(chain, after, NONE) == chain
+    carried = np.where(has_before, offset[before], offset[after])
+    lag = offset - carried
+
+    # One sign of a miscount spoils the whole stretch between two trusted requests.
+    stretch = np.cumsum(trusted | opens_chain)
+    miscounted = np.bincount(stretch, (lag < 0) | (lag > MAX_IN_FLIGHT))[stretch] > 0
+    agree = offset[before] == offset[after]
+    onward = has_before & np.where(has_after, agree, countable | (lag == 0)) & ~miscounted
+    # Backwards, and between offsets that differ, only an unbroken run of one bound is followed.
+    plateau = last_true(changes(offset))
+    backward = ~has_before & has_after & (plateau == plateau[after])
+    return carried, trusted | onward | backward
+
+
+def _sliding(values: Ints, pick: np.ufunc) -> Ints:
+    """The least or greatest of each value and `_REACH` neighbours on either side."""
+    result = np.pad(values, _REACH, mode="edge")
+    width = 1
+    while width < 2 * _REACH + 1:
+        step = min(width, 2 * _REACH + 1 - width)
+        result = pick(result[:-step], result[step:])
+        width += step
+    return result

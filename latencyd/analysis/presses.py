@@ -1,0 +1,204 @@
+"""Ties each press to the frame that acted on it, and so to a screen time."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from latencyd.analysis.arrays import (
+    NONE,
+    Flags,
+    Floats,
+    Ints,
+    column,
+    in_order,
+    next_true,
+    take,
+)
+from latencyd.analysis.completions import DRAWING
+from latencyd.analysis.timeline import DISCARDED, DISPLAYED, DROPPED, Timeline
+from latencyd.recording.model import Recording
+from latencyd.recording.streams import ANSWERS, DAMAGE, MEASURED, PRESSES
+from latencyd.units import MS, SECOND
+
+BY_INPUT, BY_SAMPLE, BY_PIXELS, BY_SOURCE = "input", "input_sample", "pixels", "source"
+LOST_AFTER_NS = SECOND
+"""A press with no answer this long before the next is lost, rather than still on its way."""
+# A read that spans frames this close together still dates the answer well enough.
+_SPAN_TOLERANCE_NS = 2 * MS
+
+
+@dataclass(frozen=True)
+class Presses:
+    """Every press of the run in time order, warm-up and control trials included."""
+
+    time: Floats
+    device: np.ndarray
+    control: np.ndarray
+    role: np.ndarray
+    phase: Floats
+    answered: Flags
+    frame: Ints
+    """The row of the frame that acted on it."""
+    shown_frame: Ints
+    """The row of the first displayed frame that holds it."""
+    screen: Floats
+    spanned: Flags
+    """Pixel mode: the read that found the answer may have covered more than one frame."""
+    method: str
+
+    @property
+    def latency(self) -> Floats:
+        return self.screen - self.time
+
+    def measured(self, timeline: Timeline, device: str | None = None) -> Ints:
+        """The rows that count."""
+        rows: Ints = timeline.pick(np.arange(len(self.time)), self.time)
+        rows = rows[self.role[rows] == MEASURED]
+        if device is not None:
+            rows = rows[self.device[rows] == device]
+        return rows
+
+
+def match_presses(recording: Recording, timeline: Timeline) -> Presses:
+    table = recording.table(PRESSES)
+    order = np.argsort(timeline.times(table), kind="stable")
+    time = timeline.times(table)[order]
+    device, control, role = (
+        np.array(table[name].to_pylist(), object)[order] for name in ("device", "control", "role")
+    )
+    phase = np.array(table["phase"].to_pylist(), float)[order]
+    spanned = np.zeros(len(time), bool)
+
+    if recording.description.get("mode") == "pixel":
+        method = BY_PIXELS
+        answered, shown, spanned = _by_pixels(recording, timeline, time)
+        frame = shown_frame = take(timeline.shown.frame, shown, NONE).astype(np.int64)
+        screen = take(timeline.shown.time, shown)
+    else:
+        if table["frame"].null_count < len(table):
+            method = BY_SOURCE
+            named = np.array(table["frame"].to_pylist(), float)[order]
+            frame = _by_number(timeline.frames.number, named)
+            answered = ~np.isnan(named)
+        elif len(timeline.acknowledgements.time) or "input_sample" not in timeline.frames.stages:
+            method = BY_INPUT
+            answered, frame = _by_acknowledgement(timeline, time, device)
+        else:
+            method = BY_SAMPLE
+            frame = _by_sample(timeline.frames.stages["input_sample"], time)
+            answered = frame >= 0
+        shown_frame = _first_displayed(timeline, frame, time)
+        screen = take(timeline.frames.screen, shown_frame)
+    screen[screen < time] = np.nan
+    return Presses(
+        time, device, control, role, phase, answered, frame, shown_frame, screen, spanned, method
+    )
+
+
+def _by_number(numbers: Ints, wanted: Floats) -> Ints:
+    row = np.minimum(np.searchsorted(numbers, wanted), len(numbers) - 1)
+    return np.where(take(numbers, row) == wanted, row, NONE)
+
+
+def _by_sample(sampled: Floats, time: Floats) -> Ints:
+    row = np.searchsorted(in_order(sampled), time)
+    return np.where(row < len(sampled), row, NONE)
+
+
+def _by_acknowledgement(timeline: Timeline, time: Floats, device: np.ndarray) -> tuple[Flags, Ints]:
+    stamps = timeline.acknowledgements
+    named = np.array(stamps.device, object)
+    answered, stamp = np.zeros(len(time), bool), np.full(len(time), NONE)
+    if None in stamps.device:
+        # Stamps that name no device can answer any press.
+        parts = [(np.arange(len(time)), np.arange(len(named)))]
+    else:
+        parts = [(np.flatnonzero(device == d), np.flatnonzero(named == d)) for d in set(device)]
+    spare = 0
+    for presses, answers in parts:
+        if len(presses):
+            answered[presses], chosen, extra = _pair(time[presses], stamps.time[answers])
+            stamp[presses] = take(answers, chosen, NONE)
+            spare += extra
+    if spare:
+        timeline.notes.warn(
+            "extra_input_stamps",
+            f"{spare} input stamps answer no press of ours. Keep hands off the keyboard and mouse "
+            "during a run, and stamp input once for each new press, not for releases or repeats.",
+        )
+    frame = take(stamps.frame, stamp, NONE).astype(np.int64)
+    # A frame cannot act on a press after its swap: the stamp carries the wrong number.
+    frame[take(stamps.time, stamp) > take(timeline.frames.swap, frame)] = NONE
+    return answered, frame
+
+
+def _pair(press: Floats, answer: Floats) -> tuple[Flags, Ints, int]:
+    """Whether each press was answered, by which answer if that is certain, and the spare answers.
+
+    Answers come in order. Each is first credited to the latest press before it, which is right
+    whenever presses wait for their answers. The rest deals with those that did not.
+    """
+    first = np.searchsorted(answer, press)
+    count = np.diff(first, append=len(answer))
+    answered, chosen = count > 0, np.where(count > 0, first, NONE)
+    gap = np.diff(press, append=np.inf)
+    slowest = np.nanmax(take(answer, chosen) - press, initial=0) if answered.any() else 0
+    spare = np.maximum(count - 1, 0)
+
+    bursts = np.split(np.arange(len(press)), np.flatnonzero(gap[:-1] >= LOST_AFTER_NS) + 1)
+    for burst in bursts:
+        missing = burst[count[burst] == 0]
+        if (gap[missing] > 2 * slowest + 50 * MS).all():
+            continue
+        # A press was overtaken by the next, so the counts must add up for the order to tell.
+        owed = np.cumsum(1 - count[burst])
+        sound = owed.min() >= 0 and owed[-1] == 0
+        chosen[burst] = first[burst[0]] + np.arange(len(burst)) if sound else NONE
+        if sound:
+            answered[burst], spare[burst] = True, 0
+    # Two answers right after a press that was given up: the first may be that one's, late.
+    late = np.flatnonzero((spare[1:] > 0) & ~answered[:-1]) + 1
+    chosen[late] = NONE
+    return answered, chosen, int(spare.sum())
+
+
+def _first_displayed(timeline: Timeline, frame: Ints, press_time: Floats) -> Ints:
+    """A press passes over frames known not to have been shown, never over an undecided one."""
+    frames, shown = timeline.frames, timeline.shown
+    if not len(frame):
+        return frame
+    passed = (frames.fate == DROPPED) | (frames.fate == DISCARDED)
+    target = take(next_true(~passed), frame, NONE).astype(np.int64)
+    usable = (frames.fate == DISPLAYED) & ~frames.impossible
+    target[~take(usable, target, False).astype(bool) | (take(frames.impossible, frame, 1) > 0)] = (
+        NONE
+    )
+    # If the frame shown just before is nobody's, it may be the one whose swap stamp was lost.
+    before = np.searchsorted(shown.at, take(frames.screen, target)) - 1
+    orphan = (take(shown.frame, before, 0) < 0) & (take(shown.at, before) > press_time)
+    target[(target != frame) & orphan] = NONE
+    return target
+
+
+def _by_pixels(recording: Recording, timeline: Timeline, time: Floats) -> tuple[Flags, Ints, Flags]:
+    answers, shown = recording.table(ANSWERS), timeline.shown
+    press = _by_number(time.astype(np.int64), timeline.times(answers))
+    ends = []
+    for name in ("first_damage", "last_damage"):
+        row = column(answers, name)
+        if timeline.source != DRAWING:
+            # A frame's pixels change before its completion is sent, and after the previous one's.
+            flips_before = column(recording.table(DAMAGE), "flips_before")
+            row = take(flips_before, np.where(row < len(flips_before), row, NONE), np.inf)
+        place = np.searchsorted(shown.row, row)
+        ends.append(np.where(place < len(shown.row), place, NONE))
+    first, last = ends
+    close = take(shown.time, last) - take(shown.time, first) <= _SPAN_TOLERANCE_NS
+
+    answered, spanned = np.zeros(len(time), bool), np.zeros(len(time), bool)
+    place = np.full(len(time), NONE)
+    found = press >= 0
+    answered[press[found]] = True
+    spanned[press[found]] = (first != last)[found]
+    place[press[found]] = np.where(close, last, NONE)[found]
+    return answered, place, spanned

@@ -1,0 +1,83 @@
+"""Where the time goes, for every frame and for every press."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+import numpy as np
+
+from latencyd.analysis.arrays import Floats, Ints, take
+from latencyd.analysis.presses import Presses
+from latencyd.analysis.timeline import Frames
+
+# The path of a frame. present_end is not on it: a swap call can return after the flip.
+_PATH = (
+    *("sim_start", "sim_end", "submit_start", "submit_end"),
+    *("hold_start", "present_start", "gpu_done"),
+)
+_SCREEN = "screen"
+_NAMES = {
+    ("sim_start", "sim_end"): "sim",
+    ("sim_end", "submit_start"): "render_wait",
+    ("submit_start", "submit_end"): "submit",
+    ("hold_start", "present_start"): "hold",
+    ("present_start", "gpu_done"): "gpu",
+    ("present_start", _SCREEN): "queue",
+    ("gpu_done", _SCREEN): "queue",
+}
+
+
+def _path(frames: Frames) -> list[str]:
+    path = [name for name in _PATH if name in frames.stages]
+    if "sim_start" not in path and "input_sample" in frames.stages:
+        path.insert(0, "input_sample")
+    return [*path, _SCREEN]
+
+
+def _name(start: str, end: str) -> str:
+    return _NAMES.get((start, end), f"{start}_to_{end}")
+
+
+def _times(frames: Frames, name: str) -> Floats:
+    return frames.screen if name == _SCREEN else frames.stages[name]
+
+
+def frame_stages(frames: Frames) -> Iterator[tuple[str, Floats]]:
+    """Each stage's duration in every frame, one stage at a time to spare memory."""
+    path = _path(frames)
+    given = set()
+    for start, end in pairwise(path):
+        given.add(_name(start, end))
+        # Threads and the GPU may overlap the stage before: then nothing was waited for.
+        yield _name(start, end), np.maximum(_times(frames, end) - _times(frames, start), 0)
+    for name, times in frames.stages.items():
+        stem = name.removesuffix("_start").removesuffix("_end")
+        if {f"{stem}_start", f"{stem}_end"} <= frames.stages.keys():
+            if name.endswith("_start") and stem not in given:
+                yield "swap" if stem == "present" else stem, frames.stages[f"{stem}_end"] - times
+        elif name not in (*path, "input_sample", "present_end"):
+            yield f"step_to_{name}", times - frames.step
+
+
+def press_stages(frames: Frames, presses: Presses, rows: Ints) -> dict[str, Floats]:
+    """Durations that add up to each of these presses' latency."""
+    path = _path(frames)
+    if len(path) == 1:
+        return {}
+    shown, screen = presses.shown_frame[rows], presses.screen[rows]
+    ends = [
+        ("input_wait", take(_times(frames, path[0]), presses.frame[rows])),
+        ("dropped_wait", take(_times(frames, path[0]), shown)),
+        *((_name(a, b), take(_times(frames, b), shown)) for a, b in pairwise(path[:-1])),
+        (_name(*path[-2:]), screen),
+    ]
+    reached, lost_track = presses.time[rows], np.zeros(len(rows), bool)
+    stages, unstamped = {}, np.zeros(len(rows))
+    for name, end in ends:
+        missing = np.isnan(end)
+        end = np.where(missing, reached, np.clip(end, reached, screen))
+        stages[name] = np.where(lost_track, 0, end - reached)
+        unstamped += np.where(lost_track, end - reached, 0)
+        reached, lost_track = end, missing
+    stages["unstamped"] = unstamped
+    optional = ("dropped_wait", "unstamped")
+    return {name: each for name, each in stages.items() if name not in optional or each.any()}

@@ -1,0 +1,183 @@
+"""Every figure of a recording, as the document that `--json` prints."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from latencyd.analysis.completions import DRAWING, HAND_OFF
+from latencyd.analysis.diagnosis import diagnose
+from latencyd.analysis.drawing import RESOLUTION_NS
+from latencyd.analysis.latency import summarise_latency, warn_of_gaps
+from latencyd.analysis.pacing import (
+    Cadence,
+    display_cadence,
+    evident_cap_hz,
+    present_cadence,
+    queue_depth,
+    summarise_cadence,
+    summarise_grid,
+)
+from latencyd.analysis.presses import Presses, match_presses
+from latencyd.analysis.stages import frame_stages
+from latencyd.analysis.stats import distribution, figure
+from latencyd.analysis.timeline import Timeline, build_timeline
+from latencyd.recording.model import Recording
+from latencyd.units import MS, SECOND
+
+SUMMARY_FORMAT = 1
+MAX_SECTIONS = 200
+
+Block = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Analysis:
+    """A recording, or one section of it, with its frames and presses matched."""
+
+    recording: Recording
+    timeline: Timeline
+    presses: Presses
+    section: str | None = None
+
+    @cached_property
+    def display(self) -> Cadence | None:
+        """Hand-offs are not screen times, so they give no display cadence."""
+        usable = self.timeline.source not in (None, HAND_OFF)
+        return display_cadence(self.timeline) if usable else None
+
+    @cached_property
+    def present(self) -> Cadence | None:
+        if self.timeline.source == HAND_OFF:
+            return display_cadence(self.timeline)
+        return present_cadence(self.timeline)
+
+    @cached_property
+    def summary(self) -> Block:
+        description, timeline = self.recording.description, self.timeline
+        sections = {} if self.section else timeline.sections()
+        if len(sections) > MAX_SECTIONS:
+            timeline.notes.warn(
+                "many_sections",
+                f"Only the first {MAX_SECTIONS} of {len(sections)} sections are listed; "
+                "--section gives any of them.",
+            )
+        sections = dict(list(sections.items())[:MAX_SECTIONS])
+        figures, *parts = self._figures([timeline, *sections.values()])
+        warn_of_gaps(timeline, figures["latency"])
+        if not description.get("complete"):
+            cut = ", ".join(description.get("cut", []))
+            why = f"these streams are cut short: {cut}" if cut else description.get("stopped")
+            timeline.notes.warn(
+                "incomplete", f"The run is incomplete: {why or 'it did not end properly'}"
+            )
+        summary = {
+            "format": SUMMARY_FORMAT,
+            "mode": description.get("mode"),
+            "complete": bool(description.get("complete")),
+            "screen_source": timeline.source,
+            "screen_resolution_ms": RESOLUTION_NS / MS if timeline.source == DRAWING else None,
+            "injector": description.get("injector"),
+            "label": description.get("label"),
+            "started": description.get("started"),
+            "path": str(self.recording.path) if self.recording.path else None,
+            "section": self.section,
+            "refresh_hz": figure(timeline.refresh_hz),
+            "vsync": timeline.vsync,
+            **figures,
+            "sections": dict(zip(sections, parts, strict=True)),
+        }
+        return summary | {"diagnosis": diagnose(summary), "warnings": timeline.notes.as_list()}
+
+    def _figures(self, parts: list[Timeline]) -> list[Block]:
+        """Whatever is worked out for every frame is worked out once for all the parts."""
+        frames = self.timeline.frames
+        blocks = [self._block(part) for part in parts]
+
+        def spread(values: np.ndarray, unit: float = MS) -> list[Block | None]:
+            return [distribution(part.pick(values, frames.at), unit) for part in parts]
+
+        for name, values in frame_stages(frames):
+            for block, found in zip(blocks, spread(values), strict=True):
+                if found:
+                    block["stages_ms"][name] = found
+        if self.timeline.source is not None:
+            depths, ages = (
+                spread(queue_depth(self.timeline), 1),
+                spread(frames.screen - frames.step),
+            )
+            for block, depth, age in zip(blocks, depths, ages, strict=True):
+                block["queue_depth"] = depth
+                if block["display"]:
+                    block["display"]["step_to_screen_ms"] = age
+        for block in blocks:
+            block["unknown"] = self._reasons(block)
+        return blocks
+
+    def _block(self, part: Timeline) -> Block:
+        recording = self.recording
+        given_cap = recording.description.get("options", {}).get("cap")
+        cap_hz = given_cap or evident_cap_hz(part)
+        vrr = {"requested_pct": None, "coverage_pct": None, "reason": "not read"}
+        display = self.display and summarise_cadence(part, self.display)
+        present = self.present and summarise_cadence(part, self.present)
+        if display:
+            display |= summarise_grid(part, cap_hz, vrr=bool(vrr["requested_pct"]))
+        return {
+            "duration_s": figure(part.duration_ns / SECOND),
+            "cap_fps": cap_hz,
+            "frames": self._counts(part),
+            "display": display,
+            "present": present,
+            "queue_depth": None,
+            "stages_ms": {},
+            "latency": summarise_latency(part, self.presses),
+            "vrr": vrr,
+            "gpu": None,
+        }
+
+    def _counts(self, part: Timeline) -> Block:
+        def count(at: np.ndarray) -> int:
+            return len(part.pick(at, at))
+
+        if part.source in (None, HAND_OFF):
+            presented = count(self.present.at) if self.present else None
+            return {"presented": presented, "displayed": None, "dropped": None}
+        displayed, dropped = count(part.shown.at), count(part.dropped_at)
+        return {"presented": displayed + dropped, "displayed": displayed, "dropped": dropped}
+
+    def _reasons(self, block: Block) -> dict[str, str]:
+        """Why each null figure is null."""
+        timeline = self.timeline
+        reasons = {}
+        if not (display := block["display"]):
+            reasons["display"] = {
+                None: "there are no screen times",
+                HAND_OFF: "with vsync off, Xwayland reports only hand-offs to the compositor",
+            }.get(timeline.source, "fewer than two frames were shown")
+        else:
+            if display["repeats_pct"] is None:
+                reasons["display.repeats_pct"] = "it needs screen times at a known, fixed refresh"
+            if display["off_slot_pct"] is None:
+                reasons["display.off_slot_pct"] = "neither the refresh rate nor a cap is known"
+            if display["step_to_screen_ms"] is None:
+                reasons["display.step_to_screen_ms"] = "no frame on screen has a sim_start stamp"
+        if not block["present"]:
+            reasons["present"] = "fewer than two frames have a present_start stamp"
+        for name in ("display", "present"):
+            if block[name] and block[name]["judder_ms"] is None:
+                reasons[f"{name}.judder_ms"] = "it needs sim_start stamps on consecutive frames"
+        if block["queue_depth"] is None:
+            reasons["queue_depth"] = "no frame has both a swap time and a screen time"
+        if block["gpu"] is None:
+            reasons["gpu"] = "no GPU was sampled"
+        return reasons
+
+
+def analyse(
+    recording: Recording, section: str | None = None, swap_chain: int | None = None
+) -> Analysis:
+    timeline = build_timeline(recording, swap_chain)
+    presses = match_presses(recording, timeline)
+    return Analysis(recording, timeline.section(section) if section else timeline, presses, section)

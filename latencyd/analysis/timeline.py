@@ -1,0 +1,296 @@
+"""A recording as frames and screen times: what every metric is computed from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from latencyd.analysis.arrays import (
+    NONE,
+    Flags,
+    Floats,
+    Ints,
+    column,
+    in_order,
+    last_true,
+    since,
+    steps,
+    take,
+    unknown,
+    values,
+)
+from latencyd.analysis.completions import DRAWING, GAME, Completions, from_present
+from latencyd.analysis.drawing import from_damage
+from latencyd.analysis.matching import match_frames
+from latencyd.analysis.notes import Notes
+from latencyd.analysis.stamped import Acknowledgements, Stamped, frames_from_stamps
+from latencyd.errors import UsageError
+from latencyd.recording.model import Recording
+from latencyd.recording.streams import DAMAGE, EVENTS, FLIPS, REQUESTS, STAMPS
+from latencyd.units import MS
+
+UNDECIDED, DISPLAYED, DROPPED, DISCARDED = range(4)
+FATES = ("undecided", "displayed", "dropped", "discarded")
+"""A dropped frame was presented and replaced; a discarded one was never presented."""
+
+Span = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Frames:
+    """The game's stamped frames or, if it writes no stamps, those that the server saw."""
+
+    number: Ints
+    at: Floats
+    """When the frame began; never falls."""
+    stages: dict[str, Floats]
+    screen: Floats
+    fate: np.ndarray
+    impossible: Flags
+    swap: Floats
+    """When it was presented: its stamp, or else the server's millisecond."""
+
+    def stage(self, name: str) -> Floats:
+        return self.stages.get(name, unknown(len(self.number)))
+
+    @property
+    def step(self) -> Floats:
+        return self.stage("sim_start" if "sim_start" in self.stages else "input_sample")
+
+
+@dataclass(frozen=True)
+class Shown:
+    """The frames that reached the screen, in that order."""
+
+    time: Floats
+    at: Floats
+    """Roughly when, even where `time` is unknown; never falls."""
+    frame: Ints
+    """The row in `Frames`, or NONE."""
+    interval: Floats
+    """Since the one before; NaN if frames may have been missed in between."""
+    row: Ints
+    """The row in the stream that it came from."""
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """Times are float nanoseconds since `origin_ns`. Only what lies in `spans` counts."""
+
+    origin_ns: int
+    spans: Sequence[Span]
+    frames: Frames
+    shown: Shown
+    dropped_at: Floats
+    source: str | None
+    vsync: bool | None
+    refresh_hz: float | None
+    acknowledgements: Acknowledgements
+    marks: list[tuple[float, str]]
+    notes: Notes = field(compare=False)
+
+    @property
+    def duration_ns(self) -> float:
+        return sum(end - start for start, end in self.spans)
+
+    def times(self, table: pa.Table) -> Floats:
+        """The `time_ns` column of any stream, on this timeline."""
+        return since(self.origin_ns, column(table, "time_ns"))
+
+    def slices(self, at: Floats, skip: int = 0) -> list[slice]:
+        """The rows of sorted times in each span, less the first `skip` of each."""
+        return [
+            slice(int(np.searchsorted(at, start)) + skip, int(np.searchsorted(at, end, "right")))
+            for start, end in self.spans
+        ]
+
+    def pick(self, array: np.ndarray, at: Floats, skip: int = 0) -> np.ndarray:
+        """The elements whose time counts. For intervals, `skip` 1 keeps both ends inside."""
+        parts = [array[rows] for rows in self.slices(at, skip)]
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+    def sections(self) -> dict[str, "Timeline"]:
+        """Each mark begins a section that lasts until the next. Those of one name are joined."""
+        start, end = self.spans[0][0], self.spans[-1][1]
+        spans: dict[str, list[Span]] = {}
+        ends = [time for time, _ in self.marks[1:]] + [end]
+        for (opens, name), closes in zip(self.marks, ends, strict=False):
+            if max(opens, start) < min(closes, end):
+                spans.setdefault(name, []).append((max(opens, start), min(closes, end)))
+        return {name: replace(self, spans=each) for name, each in spans.items()}
+
+    def section(self, name: str) -> "Timeline":
+        sections = self.sections()
+        if name not in sections:
+            raise UsageError(
+                f"This run has no section {name!r}.",
+                f"It has: {', '.join(map(repr, sections))}." if sections else "It has no marks.",
+            )
+        return sections[name]
+
+
+def build_timeline(recording: Recording, swap_chain: int | None = None) -> Timeline:
+    notes = Notes()
+    events = recording.table(EVENTS).to_pylist()
+    for event in events:
+        if event["kind"] == "warning":
+            notes.warn(event["name"], event["text"])
+    origin_ns, span = _extent(recording, events)
+    stamped = frames_from_stamps(recording.table(STAMPS), origin_ns, notes)
+    display = recording.description.get("display", {})
+
+    done = None
+    if "displayed" not in stamped.stages:
+        done = _completions(recording, origin_ns, span, swap_chain, notes)
+    if done is None:
+        frames, shown, dropped_at = _by_own_word(stamped)
+        source = recording.description.get("screen_source", GAME) if len(shown.time) else None
+    else:
+        frames, shown, dropped_at = _by_server(stamped, done, recording.description, span, notes)
+        source = done.source
+    marks = [(float(e["time_ns"] - origin_ns), e["text"]) for e in events if e["kind"] == "mark"]
+    return Timeline(
+        origin_ns=origin_ns,
+        spans=[span],
+        frames=frames,
+        shown=shown,
+        dropped_at=dropped_at,
+        source=source,
+        vsync=done.vsync if done else display.get("vsync"),
+        refresh_hz=display.get("refresh_hz"),
+        acknowledgements=stamped.acknowledgements,
+        marks=sorted(marks + stamped.marks),
+        notes=notes,
+    )
+
+
+def _extent(recording: Recording, events: list[dict[str, Any]]) -> tuple[int, Span]:
+    """The origin, and the span that was measured. The last start and end that were recorded win."""
+    tables = [recording.table(stream) for stream in (FLIPS, DAMAGE, STAMPS)]
+    chunks = [values(chunk) for t in tables for chunk in t["time_ns"].chunks if len(chunk)]
+    bounds = {e["kind"]: e["time_ns"] for e in events if e["kind"] in ("start", "end")}
+    if "start" in bounds:
+        start = bounds["start"]
+    else:
+        start = min((int(chunk.min()) for chunk in chunks), default=0)
+    last = max((int(chunk.max()) for chunk in chunks), default=start)
+    end = bounds.get("end", last)
+    if "start" not in bounds and recording.description.get("waits_for_start"):
+        return last + 1, (0.0, 0.0)  # Cut off while the game was still loading.
+    return start, (0.0, float(max(end - start, 0)))
+
+
+def _completions(
+    recording: Recording, origin_ns: int, span: Span, swap_chain: int | None, notes: Notes
+) -> Completions | None:
+    """From Present or from DAMAGE, never both: a Present frame causes damage too."""
+    flips, damage = recording.table(FLIPS), recording.table(DAMAGE)
+    presented = drawn = None
+    if len(flips):
+        display, requests = recording.description.get("display", {}), recording.table(REQUESTS)
+        presented = from_present(flips, requests, display, origin_ns, span, swap_chain, notes)
+    if len(damage):
+        chain, its_notes = (None, Notes()) if presented else (swap_chain, notes)
+        drawn = from_damage(damage, origin_ns, span, chain, its_notes)
+    if presented and drawn:
+        counts = [np.diff(np.searchsorted(each.at, span))[0] for each in (presented, drawn)]
+        return presented if 4 * counts[0] >= counts[1] else drawn
+    return presented or drawn
+
+
+def _frames(stamped: Stamped, screen: Floats, fate: np.ndarray, impossible: Flags) -> Frames:
+    stages = stamped.stages
+    began = np.full(len(stamped.number), np.nan)
+    for times in stages.values():
+        np.fmin(began, times, out=began)
+    if "present_start" in stages:
+        fate[np.isnan(stages["present_start"]) & (fate == UNDECIDED) & ~impossible] = DISCARDED
+    if impossible.any():
+        began[impossible] = np.nan
+        stages = {name: np.where(impossible, np.nan, times) for name, times in stages.items()}
+    swap = stages.get("present_start", unknown(len(screen)))
+    return Frames(stamped.number, in_order(began), stages, screen, fate, impossible, swap)
+
+
+def _by_own_word(stamped: Stamped) -> tuple[Frames, Shown, Floats]:
+    count = len(stamped.number)
+    screen = stamped.stages.pop("displayed", unknown(count))
+    displayed = ~np.isnan(screen)
+    rows = np.flatnonzero(displayed)
+    fate = np.full(count, UNDECIDED, np.int8)
+    if len(rows):
+        # Feedback for the last frames may simply not have come yet.
+        presented = ~np.isnan(stamped.stages.get("present_start", np.zeros(count)))
+        fate[: rows[-1]][presented[: rows[-1]] & ~stamped.impossible[: rows[-1]]] = DROPPED
+        fate[rows] = DISPLAYED
+    frames = _frames(stamped, screen, fate, stamped.impossible)
+    time = screen[rows]
+    shown = Shown(time, in_order(time), rows, steps(time), rows)
+    return frames, shown, frames.at[fate == DROPPED]
+
+
+def _by_server(
+    stamped: Stamped, done: Completions, description: dict[str, Any], span: Span, notes: Notes
+) -> tuple[Frames, Shown, Floats]:
+    count = len(done.time)
+    screen = np.where(done.shown, done.time, np.nan)
+    fate = np.where(done.shown, DISPLAYED, DROPPED).astype(np.int8)
+    frame = np.arange(count)
+    if len(stamped.number):
+        frames, frame = _matched(stamped, done, screen, fate, description, span, notes)
+    else:
+        swap = np.full(count, np.nan)
+        if done.requests is not None and done.source != DRAWING:
+            linked = done.requests.completion >= 0
+            swap[done.requests.completion[linked]] = done.requests.time[linked] + MS / 2
+        frames = Frames(frame, done.at, {}, screen, fate, np.zeros(count, bool), swap)
+
+    rows = np.flatnonzero(done.shown)
+    interval = steps(done.time[rows])
+    interval[1:][last_true(done.after_gap)[rows[1:]] > rows[:-1]] = np.nan
+    shown = Shown(done.time[rows], done.at[rows], frame[rows], interval, done.row[rows])
+    dropped_at = done.at[~done.shown]
+    if done.requests is not None:
+        dropped_at = np.sort(np.append(dropped_at, done.requests.time[done.requests.abandoned]))
+    return frames, shown, dropped_at
+
+
+def _matched(
+    stamped: Stamped,
+    done: Completions,
+    screen: Floats,
+    fate: np.ndarray,
+    description: dict[str, Any],
+    span: Span,
+    notes: Notes,
+) -> tuple[Frames, Ints]:
+    """The stamped frames with their screen times, and each completion's frame."""
+    from_launch = bool(description.get("game", {}).get("launched"))
+    virtual = description.get("display", {}).get("server") == "virtual"
+    match = match_frames(stamped, done, from_launch, virtual, notes)
+    screen = take(screen, match.completion)
+    fate = take(fate, match.completion, UNDECIDED).astype(np.int8)
+    fate[match.abandoned] = DROPPED
+    early = screen < stamped.stages.get("present_start", unknown(len(screen))) - MS
+    if early.any():
+        notes.warn(
+            "shown_before_swap",
+            f"{early.sum()} frames seem to be on screen before their swap (first: frame "
+            f"{stamped.number[early][0]}) and are left out. Are the stamps on CLOCK_MONOTONIC?",
+        )
+    frames = _frames(stamped, screen, fate, stamped.impossible | early)
+    frame = np.full(len(done.time), NONE)
+    frame[match.completion[match.completion >= 0]] = np.flatnonzero(match.completion >= 0)
+
+    first, last = np.searchsorted(done.at, span)
+    if unmatched := np.count_nonzero(frame[first:last] < 0):
+        notes.warn(
+            "unmatched_frames",
+            f"{unmatched} of {last - first} frames on screen could not be tied to a stamped frame "
+            "for certain, so they have no judder or latency. Stamp present_start and present_end "
+            "around every swap, with the Present serial if the game knows it, and let latencyd "
+            "launch the game.",
+        )
+    return frames, frame
