@@ -5,7 +5,7 @@ import pyarrow as pa
 from latencyd.recording.streams import stream
 
 # One GPU, the game's. What a source does not give is null. `energy_j` is a counter that starts
-# anywhere; `throttle` holds THROTTLE_REASONS' bits; `mode` is the driver's performance setting.
+# anywhere; `throttle` holds the bits of gpu/throttle.py; `mode` is the performance setting.
 GPU = stream(
     "gpu",
     core_mhz=pa.float32(),
@@ -18,19 +18,6 @@ GPU = stream(
     mode=pa.string(),
 )
 
-# NVML's bits, onto which the other drivers' reasons are mapped.
-THROTTLE_REASONS = {
-    "idle": 0x1,
-    "clock_setting": 0x2,
-    "power_cap": 0x4,
-    "hardware_slowdown": 0x8,
-    "sync_boost": 0x10,
-    "thermal": 0x20,
-    "hardware_thermal": 0x40,
-    "power_brake": 0x80,
-    "display_clock": 0x100,
-}
-
 # What one of the game's threads did in the `span_ns` that ended at `time_ns`: it ran for `run_ns`
 # and waited for a processor for `wait_ns`.
 THREADS = stream(
@@ -38,7 +25,7 @@ THREADS = stream(
     span_ns=pa.int64(),
     pid=pa.int32(),
     tid=pa.int32(),
-    name=pa.string(),
+    thread=pa.string(),
     run_ns=pa.int64(),
     wait_ns=pa.int64(),
 )

@@ -1,0 +1,203 @@
+"""What the GPU and the game's threads did, and which limit set the frame rate."""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from latencyd.analysis.arrays import Floats, Ints, column, known, values
+from latencyd.analysis.stats import distribution, figure, percent
+from latencyd.analysis.timeline import Timeline
+from latencyd.gpu.throttle import SLOWDOWNS, Throttle
+from latencyd.recording.load_streams import GPU, THREADS
+from latencyd.recording.model import Recording
+from latencyd.units import SECOND
+
+Block = dict[str, Any]
+
+BUSY_PCT = 90
+LISTED_THREADS = 5
+# Limiters that sleep run a little slow, and a vsynced game misses a refresh now and then.
+_RATE_TOLERANCE = 0.02
+# Samples further apart than this have a hole between them.
+_LONGEST_GAP_NS = 5 * SECOND
+_THROTTLED_PCT = 10
+_SENSORS = ("core_mhz", "memory_mhz", "load_pct", "power_w", "temperature_c")
+
+
+def summarise_gpu(recording: Recording, timeline: Timeline) -> Block | None:
+    """None if the GPU was not sampled in the timeline's spans."""
+    facts = recording.description.get("gpu") or {}
+    table = recording.table(GPU)
+    time = timeline.times(table)
+    rows = timeline.pick(np.arange(len(time)), time)
+    if facts.get("since_ns"):  # Earlier rows are of a GPU that the game then left.
+        rows = rows[time[rows] >= facts["since_ns"] - timeline.origin_ns]
+    if not len(rows):
+        return None
+    table, time = table[rows[0] : rows[-1] + 1], time[rows]
+    rows = rows - rows[0]
+    sensors = {name: _floats(table[name])[rows] for name in _SENSORS}
+
+    gap_s = np.diff(time) / SECOND
+    joules = np.diff(_floats(table["energy_j"])[rows])
+    by_power = (sensors["power_w"][1:] + sensors["power_w"][:-1]) / 2 * gap_s
+    joules = np.where(joules >= 0, joules, by_power)  # Counters can be absent, or restart.
+    span = _span_of(timeline, time)
+    usable = ~np.isnan(joules) & (np.diff(span) == 0) & (gap_s > 0)
+    usable &= gap_s <= _LONGEST_GAP_NS / SECOND
+    if not len(known(sensors["power_w"])):
+        sensors["power_w"] = joules[usable] / gap_s[usable]
+    frames = _frames_between(timeline, time)[usable].sum()
+
+    unknown = {name: "the source gives none" for name in _SENSORS if not len(known(sensors[name]))}
+    if facts.get("game_uses") is False:
+        unknown["energy_per_frame_mj"] = "the game does not draw on this GPU"
+    elif not usable.any():
+        unknown["energy_per_frame_mj"] = "it needs two consecutive readings of power or energy"
+    elif not frames:
+        unknown["energy_per_frame_mj"] = "no frame was counted between the readings"
+    energy_mj = None if "energy_per_frame_mj" in unknown else 1000 * joules[usable].sum() / frames
+
+    throttle = _throttle(known(_floats(table["throttle"])[rows]).astype(np.int64), timeline)
+    modes = _modes(table["mode"], rows)
+    if throttle is None:
+        unknown["throttle_pct"] = "the source gives none"
+    if not modes:
+        unknown["performance_mode"] = "the source gives none"
+    return {
+        **{key: facts.get(key) for key in ("name", "driver", "address", "game_uses")},
+        "samples": len(rows),
+        **{name: distribution(sensors[name], 1) for name in _SENSORS},
+        "energy_per_frame_mj": figure(energy_mj),
+        "throttle_pct": throttle,
+        "performance_mode": modes[0] if len(modes) == 1 else "mixed" if modes else None,
+        "performance_modes": modes,
+        "boost": (recording.description.get("boost") or {}).get("method"),
+        "unknown": unknown,
+    }
+
+
+def summarise_load(
+    recording: Recording,
+    timeline: Timeline,
+    gpu: Block | None,
+    fps: float | None,
+    refresh_hz: float | None,
+    cap_hz: float | None,
+    vsync: bool | None,
+) -> Block:
+    """`fps` is the rate at which the game presents, dropped frames included."""
+    threads, total_pct = _threads(recording.table(THREADS), timeline)
+    game_uses_gpu = (recording.description.get("gpu") or {}).get("game_uses")
+    limit, reason = _rate_limit(fps, refresh_hz, cap_hz, vsync) or _busy_limit(
+        threads, gpu, game_uses_gpu
+    )
+    return {"bound_by": limit, "reason": reason, "cpu_pct": total_pct, "threads": threads}
+
+
+def _floats(nullable: pa.ChunkedArray) -> Floats:
+    """NaN where it is null. `fill_null` and `to_numpy` would import pandas if they could."""
+    array = pa.concat_arrays(nullable.chunks)
+    result = np.full(len(array), np.nan)
+    result[values(array.is_valid().cast(pa.uint8())) > 0] = values(array.drop_null())
+    return result
+
+
+def _span_of(timeline: Timeline, time: Floats) -> Ints:
+    return np.searchsorted([start for start, _ in timeline.spans], time, "right") - 1
+
+
+def _frames_between(timeline: Timeline, time: Floats) -> Ints:
+    """Dropped frames cost energy too."""
+    seen = len(timeline.shown.at) > 0
+    sources = (timeline.shown.at, timeline.dropped_at) if seen else (timeline.frames.at,)
+    counts: Ints = np.sum([np.diff(np.searchsorted(at, time, "right")) for at in sources], axis=0)
+    return counts
+
+
+def _throttle(bits: Ints, timeline: Timeline) -> dict[str, float | None] | None:
+    if not len(bits):
+        return None
+    # A GPU at full load normally rides its power cap; the other limits are what make runs drift.
+    slowed_pct = 100 * np.count_nonzero(bits & int(SLOWDOWNS & ~Throttle.POWER_CAP)) / len(bits)
+    if slowed_pct >= _THROTTLED_PCT:
+        timeline.notes.warn(
+            "gpu_throttled",
+            f"Heat or the power supply slowed the GPU in {slowed_pct:.0f}% of samples, so this "
+            "run may not compare with a cool one.",
+        )
+    counts = {str(reason.name).lower(): np.count_nonzero(bits & int(reason)) for reason in Throttle}
+    return {name: percent(count, len(bits)) for name, count in counts.items() if count}
+
+
+def _modes(modes: pa.ChunkedArray, rows: Ints) -> list[str]:
+    """Those that were seen, the commonest first."""
+    if modes.null_count == len(modes):
+        return []
+    names = modes.to_pylist()
+    return [mode for mode, _ in Counter(names[row] for row in rows).most_common() if mode]
+
+
+def _threads(table: pa.Table, timeline: Timeline) -> tuple[list[Block], float | None]:
+    """The busiest threads, and all of them together, in percent of one core."""
+    end = timeline.times(table)
+    span_ns, tids = column(table, "span_ns"), column(table, "tid")
+    rows = timeline.pick(np.arange(len(end)), end)
+    # A sample that began before its span did is partly of a loading screen or another section.
+    starts = np.array([start for start, _ in timeline.spans])
+    rows = rows[end[rows] - span_ns[rows] >= starts[_span_of(timeline, end[rows])]]
+    watched_ns = span_ns[rows][np.unique(end[rows], return_index=True)[1]].sum()
+    if not watched_ns:
+        return [], None
+    each, thread = np.unique(tids[rows], return_inverse=True)
+    run_ns, wait_ns = (np.bincount(thread, column(table, c)[rows]) for c in ("run_ns", "wait_ns"))
+    listed = []
+    for index in np.argsort(-run_ns, kind="stable")[:LISTED_THREADS]:
+        last = int(rows[thread == index][-1])
+        listed.append(
+            {
+                "name": table["thread"][last].as_py(),
+                "pid": table["pid"][last].as_py(),
+                "tid": int(each[index]),
+                "busy_pct": percent(min(run_ns[index], watched_ns), watched_ns),
+                "waiting_pct": percent(min(wait_ns[index], watched_ns), watched_ns),
+            }
+        )
+    return listed, percent(run_ns.sum(), watched_ns)
+
+
+def _rate_limit(
+    fps: float | None, refresh_hz: float | None, cap_hz: float | None, vsync: bool | None
+) -> tuple[str | None, str] | None:
+    """These come first, since a game may spin while it waits for either."""
+    if not fps:
+        return None, "the frame rate is unknown"
+    limits = {"display": None if vsync is False else refresh_hz, "cap": cap_hz}
+    met = {name: hz for name, hz in limits.items() if hz and abs(fps / hz - 1) <= _RATE_TOLERANCE}
+    if "display" in met and met.get("cap", np.inf) >= round(met["display"]):
+        return "display", f"{fps:.1f} fps is the refresh rate, {refresh_hz:.1f} Hz"
+    if "cap" in met:
+        return "cap", f"{fps:.1f} fps is the cap, {cap_hz:g} fps"
+    return None
+
+
+def _busy_limit(
+    threads: list[Block], gpu: Block | None, game_uses_gpu: bool | None
+) -> tuple[str | None, str]:
+    load = gpu["load_pct"] if gpu and game_uses_gpu is not False else None
+    if load and load["mean"] >= BUSY_PCT:
+        return "gpu", f"the GPU was {load['mean']:.0f}% busy"
+    if not threads:
+        return None, "the game's threads were not sampled"
+    top = max(threads, key=lambda thread: thread["busy_pct"] + thread["waiting_pct"])
+    busy = f"thread {top['name']!r} was {top['busy_pct']:.0f}% busy"
+    if top["waiting_pct"] >= 100 - BUSY_PCT:
+        busy += f" and waited for a processor {top['waiting_pct']:.0f}% of the time"
+    if not load and game_uses_gpu is not False:
+        return None, f"{busy}, but the GPU's load is unknown, and a thread may spin on the GPU"
+    if top["busy_pct"] + top["waiting_pct"] >= BUSY_PCT:
+        return "thread", busy
+    others = f" and the GPU {load['mean']:.0f}%" if load else ""
+    return None, f"nothing was saturated: {busy}{others}; the game may have a cap of its own"

@@ -1,0 +1,119 @@
+"""Puts settings back once no living run holds them.
+
+As a program, this is the guardian that a hold starts: it waits for the holder to die.
+"""
+
+import contextlib
+import fcntl
+import os
+import sys
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import get_args
+
+from latencyd.errors import MeasureError
+from latencyd.gpu.device import Method, Setting, system_root
+from latencyd.gpu.finder import Gpus
+from latencyd.gpu.journal import Entry, Journal
+
+_SETTLE_S = 2.0
+
+
+@dataclass
+class Restored:
+    """One sentence for each abandoned setting."""
+
+    restored: list[str] = field(default_factory=list)
+    ignored: list[str] = field(default_factory=list)
+    failed: list[str] = field(default_factory=list)
+
+
+def restore_abandoned(root: Path | None = None) -> Restored:
+    """Undo the holds of runs that died. Never raises, and touches no driver if there is none."""
+    root = root or system_root()
+    journal, outcome = Journal(root), Restored()
+    if all(entry.alive for entry in journal.entries()):
+        return outcome
+    try:
+        with Gpus(root) as gpus, journal.turn():
+            return settle(journal, gpus)
+    except MeasureError as error:
+        return Restored(failed=[str(error)])
+
+
+def settle(journal: Journal, gpus: Gpus) -> Restored:
+    """Deal with every entry that is not alive. The caller has the journal's turn."""
+    outcome = Restored()
+    entries = journal.entries()
+    # Runs that share a hold each carry the first one's previous value, so the last restores it.
+    in_use = {(entry.record.gpu, entry.record.setting) for entry in entries if entry.alive}
+    for entry in entries:
+        record = entry.record
+        if entry.alive:
+            continue
+        try:
+            setting = known_setting(entry, gpus)
+            if setting is None and gpus.problems:
+                raise gpus.problems[0]  # Its GPU may be the one that does not answer.
+            if setting is None:
+                outcome.ignored.append(
+                    f"{entry.path.name!r} names no known GPU, setting and value."
+                )
+            elif (record.gpu, record.setting) not in in_use and _put_back(setting, entry):
+                outcome.restored.append(f"GPU {record.gpu}: {setting.name} is {record.previous}.")
+            journal.remove(entry.path)
+        except MeasureError as error:
+            outcome.failed.append(str(error))
+    return outcome
+
+
+def known_setting(entry: Entry, gpus: Gpus) -> Setting | None:
+    """The setting that an entry means, if all that it says is known to us."""
+    record = entry.record
+    settings = (
+        gpu.setting(method)
+        for gpu in gpus.all
+        if gpu.address == record.gpu
+        for method in get_args(Method)
+    )
+    for setting in settings:
+        if setting.name == record.setting and setting.restorable(record.previous):
+            # Only root can have locked the clocks, and nothing shows whether it did.
+            if setting.name == "locked-clocks" and entry.owner not in (0, os.geteuid()):
+                return None
+            if setting.held() == record.held:
+                return setting
+    return None
+
+
+def takes_effect(setting: Setting, value: str) -> bool:
+    deadline = time.monotonic() + _SETTLE_S
+    while not setting.shows(value):
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.02)
+    return True
+
+
+def _put_back(setting: Setting, entry: Entry) -> bool:
+    record = entry.record
+    # A sleeping amdgpu refuses the read, but wakes for the write.
+    with contextlib.suppress(MeasureError):
+        if setting.read() not in (record.held, None):
+            return False  # It never changed, or someone has chosen another value since.
+    setting.write(record.previous)
+    if not takes_effect(setting, record.previous):
+        raise MeasureError(f"GPU {record.gpu}: {setting.name} stays at {record.held}.")
+    return True
+
+
+def _guard(entry: Path, root: Path) -> None:
+    with entry.open("rb") as file:
+        print("ready", flush=True)
+        fcntl.flock(file, fcntl.LOCK_SH)
+    restore_abandoned(root)
+
+
+if __name__ == "__main__":
+    _guard(*map(Path, sys.argv[1:]))
