@@ -1,0 +1,48 @@
+"""On Xwayland: the monitor's real refreshes, and an estimate of when frames were scanned out."""
+
+from typing import Any
+
+import numpy as np
+
+from latencyd.analysis.arrays import Floats
+from latencyd.analysis.completions import COMPOSITOR_TICK, HAND_OFF
+from latencyd.analysis.presses import Presses
+from latencyd.analysis.stats import distribution
+from latencyd.analysis.timeline import Timeline
+from latencyd.analysis.vrr import refresh_intervals
+from latencyd.recording.display_streams import VBLANKS
+from latencyd.recording.model import Recording
+
+METHOD = (
+    "the first kernel vblank after Xwayland's time for the frame; the compositor does not say "
+    "which refresh it made, so the real one may be a refresh away"
+)
+
+
+def estimate_scanout(
+    recording: Recording, timeline: Timeline, presses: Presses
+) -> dict[str, Any] | None:
+    """None unless the screen times are Xwayland's and the driver gave vblank times."""
+    vblanks = recording.table(VBLANKS)
+    if timeline.source not in (COMPOSITOR_TICK, HAND_OFF) or not len(vblanks):
+        return None
+    at = timeline.times(vblanks)
+    intervals = refresh_intervals(vblanks, at)
+
+    def next_vblank(time: Floats) -> Floats:
+        """NaN where an earlier one may have gone unrecorded."""
+        row = np.minimum(np.searchsorted(at, time), len(at) - 1)
+        return np.where((at[row] >= time) & ~np.isnan(intervals[row]), at[row], np.nan)
+
+    latency = {}
+    for device in dict.fromkeys(presses.device[presses.measured(timeline)]):
+        rows = presses.measured(timeline, device)
+        latency[device] = distribution(next_vblank(presses.screen[rows]) - presses.time[rows])
+    ticks = timeline.pick(timeline.shown.time, timeline.shown.at)
+    return {
+        "estimate": True,
+        "method": METHOD,
+        "refresh_interval_ms": distribution(timeline.pick(intervals, at, skip=1)),
+        "tick_to_scanout_ms": distribution(next_vblank(ticks) - ticks),
+        "input_to_scanout_ms": latency,
+    }

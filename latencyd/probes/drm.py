@@ -1,0 +1,167 @@
+"""Samples the VRR state of the monitor that shows the game, and records its vblanks."""
+
+import contextlib
+import time
+from collections.abc import Callable
+from typing import Any
+
+from Xlib.display import Display
+
+from latencyd.drm.card import MAX_QUEUED_VBLANKS, Card
+from latencyd.drm.edid import BLOCK_BYTES, refresh_range_hz
+from latencyd.drm.monitors import NO_DRM, Cards, Monitor
+from latencyd.recording.display_streams import DISPLAY_POLL_NS, DISPLAY_STATE, VBLANKS
+from latencyd.recording.sink import Sink
+from latencyd.units import MS, SECOND
+from latencyd.x11.outputs import Placement, place
+from latencyd.x11.server import identify
+
+# How soon a moved window or a plugged monitor is noticed. Modes are read at every poll.
+_RESCAN_NS = SECOND
+# The kernel holds 128 vblank events for us: a quarter of a second at 500 Hz.
+_DRAIN_NS = 80 * MS
+NVIDIA_XORG = "the driver does not say: NVIDIA's X driver sets its modes outside DRM"
+
+
+def bypassed_drivers(display: Display | None) -> list[str]:
+    """Under NVIDIA's X driver, nvidia-drm still shows the state that the console left."""
+    nvidia = display is not None and display.has_extension("NV-GLX")
+    return ["nvidia"] if nvidia and identify(display).kind == "xorg" else []
+
+
+def choose_monitor(monitors: list[Monitor], placement: Placement | None) -> Monitor | None:
+    """The one that shows the game, or None if that cannot be told. Native Wayland has no place."""
+    if placement is None:
+        return monitors[0] if len(monitors) == 1 else None
+    output = placement.output
+    if output is None:
+        return None
+    if output.edid:
+        monitors = [m for m in monitors if m.edid[:BLOCK_BYTES] == output.edid]
+    if output.connector_id is not None:
+        monitors = [m for m in monitors if not m.connector or m.connector.id == output.connector_id]
+    elif not output.edid and (len(monitors) > 1 or placement.outputs > 1):
+        # Xwayland passes on the kernel's names. Xorg's drivers number theirs differently.
+        monitors = [m for m in monitors if m.name == output.name]
+    return monitors[0] if len(monitors) == 1 else None
+
+
+class _Vblanks:
+    """Keeps requests queued ahead, so that the kernel collects the times while we sleep."""
+
+    def __init__(self, card: Card, crtc_id: int) -> None:
+        self.card, self.crtc_id = card, crtc_id
+        self._queued = self._seen = 0
+
+    def drain(self, sink: Sink) -> None:
+        # Refused without vblank support, while the CRTC is off and once the event space is full.
+        with contextlib.suppress(OSError):
+            for time_ns, sequence, asked in self.card.vblanks(self.crtc_id):
+                if sequence < asked:
+                    # The CRTC went off, which ends every request early.
+                    self._queued = 0
+                elif sequence == asked and sequence > self._seen:
+                    self._seen = sequence
+                    sink.add(VBLANKS, time_ns=time_ns, sequence=sequence, crtc=self.crtc_id)
+            latest = self.card.vblank_sequence(self.crtc_id)
+            for sequence in range(max(self._queued, latest) + 1, latest + MAX_QUEUED_VBLANKS):
+                self.card.queue_vblank(self.crtc_id, sequence)
+                self._queued = sequence
+
+
+class DrmProbe:
+    def __init__(self, sink: Sink, display: Display | None, window: Callable[[], int | None]):
+        self._sink, self._display, self._window = sink, display, window
+        self._bypassed = bypassed_drivers(display)
+        self._cards = Cards(self._bypassed)
+        self._vblanks: _Vblanks | None = None
+        self._facts: dict[str, Any] = {}
+        self._scanned_window: int | None = None
+        self._next_poll_ns = self._next_scan_ns = self._next_drain_ns = 0
+
+    def poll(self, now_ns: int) -> None:
+        if self._vblanks and now_ns >= self._next_drain_ns:
+            self._next_drain_ns = now_ns + _DRAIN_NS
+            self._vblanks.drain(self._sink)
+        if now_ns < self._next_poll_ns:
+            return
+        self._next_poll_ns = now_ns + DISPLAY_POLL_NS
+        window = self._window()
+        if now_ns >= self._next_scan_ns or window != self._scanned_window:
+            self._next_scan_ns = now_ns + _RESCAN_NS
+            self._scan(window)
+        self._sample()
+
+    def close(self) -> None:
+        try:
+            if self._vblanks:
+                self._vblanks.drain(self._sink)
+            if self._facts:
+                self._sample()
+        finally:
+            self._cards.close()
+
+    def _scan(self, window: int | None) -> None:
+        self._scanned_window = window
+        monitor, self._facts = self._locate(window)
+        previous = self._vblanks
+        if not (monitor and monitor.card and monitor.connector):
+            self._vblanks = None
+        elif not previous or (previous.card, previous.crtc_id) != (
+            monitor.card,
+            monitor.connector.crtc_id,
+        ):
+            self._vblanks = _Vblanks(monitor.card, monitor.connector.crtc_id)
+            self._vblanks.drain(self._sink)
+
+    def _locate(self, window: int | None) -> tuple[Monitor | None, dict[str, Any]]:
+        """The game's monitor, and the columns that change only with it."""
+        placement = None
+        if self._display is not None:
+            placement = place(self._display, window) if window else None
+            if placement is None:
+                self._next_scan_ns = 0
+                return None, {"problem": "the game had no window on the screen"}
+        monitors = self._cards.monitors()
+        monitor = choose_monitor(monitors, placement)
+        if monitor is None:
+            return None, {"problem": self._why_none(monitors, placement)}
+        low, high = refresh_range_hz(monitor.edid) or (None, None)
+        return monitor, {
+            "connector": monitor.name,
+            "driver": monitor.driver,
+            "vrr_capable": monitor.connector.vrr_capable if monitor.connector else None,
+            "min_hz": low,
+            "max_hz": high,
+            "fullscreen": placement.fullscreen if placement else None,
+            "monitors": placement.outputs if placement else len(monitors),
+            "problem": monitor.problem,
+        }
+
+    def _why_none(self, monitors: list[Monitor], placement: Placement | None) -> str:
+        if self._bypassed and (placement is None or placement.output):
+            return NVIDIA_XORG
+        if not self._cards.found_any:
+            return NO_DRM
+        if not monitors:
+            return "no monitor is lit through DRM"
+        names = ", ".join(monitor.name for monitor in monitors)
+        return f"it cannot be told which monitor shows the game (lit: {names})"
+
+    def _sample(self) -> None:
+        row = dict(self._facts)
+        if self._vblanks:
+            card, crtc_id = self._vblanks.card, self._vblanks.crtc_id
+            try:
+                row["refresh_hz"] = card.refresh_hz(crtc_id)
+                if row["refresh_hz"] is None:
+                    row["problem"] = "the game's monitor was off"
+                    self._next_scan_ns = 0
+                elif (enabled := card.vrr_enabled(crtc_id)) is None:
+                    row["problem"] = f"the driver does not say: {row['driver']} has no VRR_ENABLED"
+                else:
+                    row["vrr_enabled"] = enabled
+            except OSError as error:
+                row["problem"] = f"the card stopped answering ({error.strerror})"
+                self._next_scan_ns = 0
+        self._sink.add(DISPLAY_STATE, time_ns=time.monotonic_ns(), **row)

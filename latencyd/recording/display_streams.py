@@ -1,0 +1,26 @@
+"""What the kernel says of the monitor that shows the game. docs/hardware.md has the columns."""
+
+import pyarrow as pa
+
+from latencyd.recording.streams import stream
+from latencyd.units import MS
+
+DISPLAY_POLL_NS = 200 * MS
+
+# One row a poll. Where `vrr_enabled` is null, `problem` says why.
+DISPLAY_STATE = stream(
+    "display_state",
+    connector=pa.string(),
+    driver=pa.string(),
+    refresh_hz=pa.float64(),
+    vrr_enabled=pa.bool_(),
+    vrr_capable=pa.bool_(),
+    min_hz=pa.float64(),
+    max_hz=pa.float64(),
+    fullscreen=pa.bool_(),
+    monitors=pa.int16(),
+    problem=pa.string(),
+)
+
+# The start of each scan-out. Only rows whose `sequence` differs by one are neighbouring refreshes.
+VBLANKS = stream("vblanks", sequence=pa.int64(), crtc=pa.uint32())
