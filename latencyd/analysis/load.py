@@ -91,9 +91,10 @@ def summarise_load(
     """`fps` is the rate at which the game presents, dropped frames included."""
     threads, total_pct = _threads(recording.table(THREADS), timeline)
     game_uses_gpu = (recording.description.get("gpu") or {}).get("game_uses")
-    limit, reason = _rate_limit(fps, refresh_hz, cap_hz, vsync) or _busy_limit(
-        threads, gpu, game_uses_gpu
-    )
+    busy = _busy_limit(threads, gpu, game_uses_gpu)
+    if vsync is None and busy[0] == "gpu":
+        vsync = False  # Then meeting the refresh rate may be chance.
+    limit, reason = _rate_limit(fps, refresh_hz, cap_hz, vsync) or busy
     return {"bound_by": limit, "reason": reason, "cpu_pct": total_pct, "threads": threads}
 
 

@@ -29,8 +29,8 @@ class Setting(Protocol):
     def read(self) -> str | None:
         """The value now, or None if the driver never tells."""
 
-    def restorable(self, value: str) -> bool:
-        """Whether this is a known value that `write` can put back exactly."""
+    def restorable(self, previous: str, held: str) -> bool:
+        """Whether a hold can have set `held`, and `write` can put `previous` back exactly."""
 
     def write(self, value: str) -> None:
         """If this raises, nothing has changed."""

@@ -112,7 +112,7 @@ class ClockHold:
             if known_setting(entry, self._gpus):
                 return other.previous
         previous = "default" if now is None else now
-        if not setting.restorable(previous):
+        if not setting.restorable(previous, setting.held()):
             raise MeasureError(
                 f"{setting.name} of {gpu.name} is {previous!r}, which could not be put back "
                 "exactly.",

@@ -148,8 +148,8 @@ class PowerMizer:
         with _failing_as(f"read the performance mode of {self._gpu.name}"):
             return _mode_name(self._gpu.modes().currentMode)
 
-    def restorable(self, value: str) -> bool:
-        return value in _MODES
+    def restorable(self, previous: str, held: str) -> bool:
+        return previous in _MODES and held == self.held()
 
     def write(self, value: str) -> None:
         modes = pynvml.c_nvmlDevicePowerMizerModes_v1_t()
@@ -184,8 +184,8 @@ class LockedClocks:
     def read(self) -> None:
         return None
 
-    def restorable(self, value: str) -> bool:
-        return value == "default"
+    def restorable(self, previous: str, held: str) -> bool:
+        return previous == "default" and held == self.held()
 
     def write(self, value: str) -> None:
         handle = self._gpu.handle

@@ -52,14 +52,15 @@ def settle(journal: Journal, gpus: Gpus) -> Restored:
         record = entry.record
         if entry.alive:
             continue
+        if all(gpu.address != record.gpu for gpu in gpus.all):
+            # The entry stays, for when its GPU answers again or for a user who can reach it.
+            outcome.failed += map(str, gpus.problems)
+            outcome.ignored.append(f"GPU {record.gpu} cannot be reached.")
+            continue
         try:
             setting = known_setting(entry, gpus)
-            if setting is None and gpus.problems:
-                raise gpus.problems[0]  # Its GPU may be the one that does not answer.
             if setting is None:
-                outcome.ignored.append(
-                    f"{entry.path.name!r} names no known GPU, setting and value."
-                )
+                outcome.ignored.append(f"{entry.path.name!r} names no known setting and value.")
             elif (record.gpu, record.setting) not in in_use and _put_back(setting, entry):
                 outcome.restored.append(f"GPU {record.gpu}: {setting.name} is {record.previous}.")
             journal.remove(entry.path)
@@ -78,12 +79,11 @@ def known_setting(entry: Entry, gpus: Gpus) -> Setting | None:
         for method in get_args(Method)
     )
     for setting in settings:
-        if setting.name == record.setting and setting.restorable(record.previous):
+        if setting.name == record.setting and setting.restorable(record.previous, record.held):
             # Only root can have locked the clocks, and nothing shows whether it did.
             if setting.name == "locked-clocks" and entry.owner not in (0, os.geteuid()):
                 return None
-            if setting.held() == record.held:
-                return setting
+            return setting
     return None
 
 

@@ -51,7 +51,7 @@ class Attribute:
     """A setting that is one sysfs file."""
 
     def __init__(
-        self, path: Path, held: Callable[[], str], restorable: Callable[[str], bool]
+        self, path: Path, held: Callable[[], str], restorable: Callable[[str, str], bool]
     ) -> None:
         self.name = path.name
         self._path, self._held, self._restorable = path, held, restorable
@@ -62,7 +62,7 @@ class Attribute:
             raise MeasureError(
                 f"The driver does not offer {self._path}.", "Measure without --boost."
             )
-        if not os.access(self._path, os.W_OK):
+        if not os.access(self._path, os.W_OK, effective_ids=True):
             raise MeasureError(f"No permission to write {self._path}.", self._grant())
 
     def held(self) -> str:
@@ -74,8 +74,8 @@ class Attribute:
             raise MeasureError(f"Cannot read {self._path}.", "Look for errors in `journalctl -k`.")
         return value
 
-    def restorable(self, value: str) -> bool:
-        return self._restorable(value)
+    def restorable(self, previous: str, held: str) -> bool:
+        return self._restorable(previous, held)
 
     def write(self, value: str) -> None:
         try:
@@ -110,7 +110,11 @@ class Amd:
 
     def setting(self, method: Method) -> Setting:
         level = "profile_peak" if method == "locked" else "high"
-        return Attribute(self._level, lambda: level, _AMD_LEVELS.__contains__)
+        return Attribute(
+            self._level,
+            lambda: level,
+            lambda previous, held: previous in _AMD_LEVELS and held == level,
+        )
 
     def sample(self, clients: Sequence[Path]) -> Sample:
         values: Sample = {column: read_number(*source) for column, source in self._sensors.items()}
@@ -165,9 +169,11 @@ class Intel:
             raise MeasureError(f"Cannot read {self._highest} and {self._max}.")
         return str(int(min(highest_mhz, limit_mhz)))
 
-    def _in_range(self, value: str) -> bool:
+    def _in_range(self, previous: str, held: str) -> bool:
+        """Any ceiling will do, since the owner may have moved it during the hold."""
         lowest_mhz, highest_mhz = read_number(self._lowest) or 0, read_number(self._highest) or 0
-        return value in map(str, range(int(lowest_mhz), int(highest_mhz) + 1))
+        clocks = {str(mhz) for mhz in range(int(lowest_mhz), int(highest_mhz) + 1)}
+        return {previous, held} <= clocks and int(previous) <= int(held)
 
     def _throttle(self) -> int | None:
         throttled = read_number(self._throttled)

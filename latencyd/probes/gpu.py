@@ -5,12 +5,14 @@ from pathlib import Path
 
 from latencyd.gpu.device import Pids, system_root
 from latencyd.gpu.finder import Found, Gpus
-from latencyd.probes.load import next_sample_ns
+from latencyd.probes.load import Pace
 from latencyd.recording.load_streams import GPU
 from latencyd.recording.sink import Sink
 from latencyd.units import SECOND
 
 _LONGEST_SEARCH_GAP_NS = 60 * SECOND
+# A game that is ending has closed its GPU, or is gone. That says nothing about the run.
+_LESS_KNOWN = {(True, False), (True, None), (False, None)}
 
 
 class GpuProbe:
@@ -19,18 +21,19 @@ class GpuProbe:
         self._gpus = Gpus(root or system_root())
         self._found: Found | None = None
         self._since_ns = 0
-        self._sample_due_ns = self._search_due_ns = 0
+        self._pace = Pace()
+        self._search_due_ns = 0
         self._search_gap_ns = SECOND
 
     def poll(self, now_ns: int) -> None:
         if now_ns >= self._search_due_ns:
             self._search(now_ns)
-        if now_ns < self._sample_due_ns or self._found is None or self._found.gpu is None:
+        if now_ns < self._pace.due_ns or self._found is None or self._found.gpu is None:
             return
         # Time on the wall, since a driver may keep the recorder waiting without using the CPU.
         began_ns = time.monotonic_ns()
         sample = self._found.gpu.sample(self._found.clients)
-        self._sample_due_ns = next_sample_ns(now_ns, time.monotonic_ns() - began_ns)
+        self._pace.sampled(now_ns, time.monotonic_ns() - began_ns)
         if any(value is not None for value in sample.values()):
             self._sink.add(GPU, time_ns=now_ns, **sample)
         elif self._found.game_uses:
@@ -42,11 +45,11 @@ class GpuProbe:
     def _search(self, now_ns: int) -> None:
         """Ever more rarely: a game may open its GPU late, or show a launcher on another one."""
         self._search_due_ns = now_ns + self._search_gap_ns
-        self._search_gap_ns = min(2 * self._search_gap_ns, _LONGEST_SEARCH_GAP_NS)
+        self._search_gap_ns = min(4 * self._search_gap_ns, _LONGEST_SEARCH_GAP_NS)
         before, found = self._found, self._gpus.of_game(self._pids())
         if before and (before.game_uses, found.game_uses) in _LESS_KNOWN:
             return
-        if before and before.gpu and not found.gpu:
+        if before and before.gpu and before.game_uses and not found.gpu:
             return
         self._found = found
         if before and (before.gpu, before.game_uses) == (found.gpu, found.game_uses):
@@ -63,7 +66,3 @@ class GpuProbe:
                 "since_ns": self._since_ns,
             }
         )
-
-
-# A game that is ending has closed its GPU, or is gone. That says nothing about the run.
-_LESS_KNOWN = {(True, False), (True, None), (False, None)}

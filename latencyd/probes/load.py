@@ -11,15 +11,26 @@ from latencyd.units import MS, SECOND
 
 _SHORTEST_GAP_NS = 500 * MS
 _LONGEST_GAP_NS = 2 * SECOND
-# The gap grows until sampling takes one part in this many of the time: 0.2 ms a second.
-_GAP_PER_COST = 5000
+# The gap grows until sampling takes one part in this many of the time: 0.125 ms a second.
+_GAP_PER_COST = 8000
+# These come at the shortest gap whatever they cost, so that a short run has figures too.
+_EARLY_SAMPLES = 6
 _PIDS_GAP_NS = 2 * SECOND
 # Threads that were runnable for less of the span than this are not recorded.
 _LEAST_SHARE = 0.01
 
 
-def next_sample_ns(now_ns: int, cost_ns: int) -> int:
-    return now_ns + min(max(cost_ns * _GAP_PER_COST, _SHORTEST_GAP_NS), _LONGEST_GAP_NS)
+class Pace:
+    """When to sample next: less often where sampling costs more."""
+
+    def __init__(self) -> None:
+        self.due_ns = 0
+        self._samples = 0
+
+    def sampled(self, now_ns: int, cost_ns: int) -> None:
+        self._samples += 1
+        gap_ns = cost_ns * _GAP_PER_COST if self._samples >= _EARLY_SAMPLES else 0
+        self.due_ns = now_ns + min(max(gap_ns, _SHORTEST_GAP_NS), _LONGEST_GAP_NS)
 
 
 class LoadProbe:
@@ -27,18 +38,17 @@ class LoadProbe:
         self._sink, self._pids, self._proc = sink, pids, proc
         self._game: set[int] = set()
         self._counters: dict[tuple[int, str], tuple[int, int]] = {}
-        self._sampled_ns = self._due_ns = self._pids_due_ns = 0
+        self._sampled_ns = self._pids_due_ns = 0
+        self._pace = Pace()
 
     def poll(self, now_ns: int) -> None:
-        if now_ns < self._due_ns:
+        if now_ns < self._pace.due_ns:
             return
         if now_ns >= self._pids_due_ns or not self._game:
             self._game, self._pids_due_ns = self._pids(), now_ns + _PIDS_GAP_NS
         began_ns = time.thread_time_ns()
-        first = not self._counters
         self._sample(now_ns)
-        # The first span is always short, so that a short run has one.
-        self._due_ns = next_sample_ns(now_ns, 0 if first else time.thread_time_ns() - began_ns)
+        self._pace.sampled(now_ns, time.thread_time_ns() - began_ns)
 
     def close(self) -> None:
         """Nothing is kept open between samples."""
