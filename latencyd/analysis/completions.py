@@ -38,10 +38,34 @@ STALE_NS = 3 * MS
 
 
 @dataclass(frozen=True)
+class View:
+    """How to read a run's X events."""
+
+    origin_ns: int
+    span: tuple[float, float]
+    swap_chain: int | None
+    bystanders: list[int]
+    display: dict[str, Any]
+    notes: Notes
+
+    @property
+    def millisecond_ns(self) -> int:
+        """How long after one of the server's milliseconds the event itself may have come.
+
+        The kernel's coarse clock, where the server uses that, is up to two ticks behind.
+        """
+        return int(MS + 2 * self.display.get("clock_tick_ns", 0))
+
+    def inside(self, time: Floats) -> Flags:
+        return (time >= self.span[0]) & (time <= self.span[1])
+
+
+@dataclass(frozen=True)
 class Requests:
-    """The game's requests to show a frame. Each was made within a millisecond after `time`."""
+    """The game's requests to show a frame. Each was made within `spread` after `time`."""
 
     time: Floats
+    spread: int
     completion: Ints
     opens_chain: Flags
     abandoned: Flags
@@ -64,21 +88,16 @@ class Completions:
     vsync: bool | None
 
 
-def from_present(
-    flips: pa.Table,
-    requests: pa.Table,
-    display: dict[str, Any],
-    origin_ns: int,
-    span: tuple[float, float],
-    swap_chain: int | None,
-    notes: Notes,
-) -> Completions:
+def from_present(flips: pa.Table, requests: pa.Table, view: View) -> Completions | None:
+    display, origin_ns, notes = view.display, view.origin_ns, view.notes
     ust, arrival = _times(flips, "time_ns", origin_ns), _times(flips, "arrival_ns", origin_ns)
     if display.get("own_clock"):
         ust[:] = np.nan
     window = column(flips, "window")
     at = in_order(np.fmax(ust, arrival))
-    windows = choose_windows(window, at, span, swap_chain, notes)
+    windows = choose_windows(window, at, view)
+    if not windows:
+        return None
     row = np.flatnonzero(np.isin(window, windows))
     ust, arrival, at, window = ust[row], arrival[row], at[row], window[row]
     mode, msc = column(flips, "mode")[row], column(flips, "msc")[row]
@@ -87,7 +106,7 @@ def from_present(
 
     # A ust that belongs to an earlier refresh would sort a completion ahead of its own request.
     latest = at if server == "virtual" else np.where(np.isnan(arrival), at + SECOND // 10, at)
-    asked, flagged = _requests(requests, origin_ns, windows, window, serial, latest)
+    asked, flagged = _requests(requests, view, windows, window, serial, latest)
     shown = mode != MODE_SKIP
     if server == "xwayland" and display.get("release") in _SKIP_MISUSED:
         superseded = np.append(~changes(msc)[1:], False)
@@ -96,7 +115,7 @@ def from_present(
     unsynced = flagged.copy()
     if asked is None:
         unsynced[shown] = _looks_unsynced(msc[shown], (arrival - ust)[shown])
-    inside = shown & (at >= span[0]) & (at <= span[1])
+    inside = shown & view.inside(at)
     mostly_unsynced = bool(2 * np.count_nonzero(unsynced & inside) > np.count_nonzero(inside))
     stale = np.isnan(ust) | (unsynced & (server != "virtual"))
     time = np.where(stale, arrival, ust)
@@ -110,36 +129,33 @@ def from_present(
             f"{untimed} frames have no usable screen time: the server's was missing or stale, and "
             "their events were not read promptly. Intervals next to them are left out.",
         )
-    after_gap = changes(window) if asked is None else _after_gap(asked, len(row), span, notes)
+    after_gap = changes(window) if asked is None else _after_gap(asked, len(row), view)
     return Completions(source, time, at, shown, after_gap, row, serial, asked, not mostly_unsynced)
 
 
-def choose_windows(
-    window: np.ndarray, at: Floats, span: tuple[float, float], wanted: int | None, notes: Notes
-) -> list[int]:
+def choose_windows(window: np.ndarray, at: Floats, view: View) -> list[int]:
     """The busiest window, and every other that took turns with it rather than ran beside it."""
     ids, first = np.unique(window, return_index=True)
-    if wanted is not None:
+    if (wanted := view.swap_chain) is not None:
         if wanted not in ids:
             choices = ", ".join(f"{each:#x}" for each in ids)
             raise UsageError(f"No frames went to {wanted:#x}.", f"This run has: {choices}.")
         return [wanted]
     last = len(window) - 1 - np.unique(window[::-1], return_index=True)[1]
-    inside = (at >= span[0]) & (at <= span[1])
-    count = np.bincount(np.searchsorted(ids, window[inside]), minlength=len(ids))
+    count = np.bincount(np.searchsorted(ids, window[view.inside(at)]), minlength=len(ids))
     chosen: list[int] = []
     beside = []
     for index in np.argsort(-count, kind="stable"):
         # A few frames of an old window may complete after the first of its successor.
         overlap = np.minimum(last[chosen], last[index]) - np.maximum(first[chosen], first[index])
-        if (overlap < 8).all():
+        if (overlap < 8).all() and ids[index] not in view.bystanders:
             chosen.append(int(index))
         elif count[index]:
             beside.append(f"{ids[index]:#x}")
-    if beside:
-        notes.warn(
+    if beside and chosen:
+        view.notes.warn(
             "several_swap_chains",
-            f"Several windows drew at once. These figures are for the busiest, "
+            f"Several windows drew at once. These figures are for "
             f"{ids[chosen[0]]:#x}; --swap-chain picks another: {', '.join(beside[:8])}.",
         )
     return [int(each) for each in ids[chosen]]
@@ -152,7 +168,7 @@ def _times(table: pa.Table, name: str, origin_ns: int) -> Floats:
 
 def _requests(
     table: pa.Table,
-    origin_ns: int,
+    view: View,
     windows: list[int],
     window: np.ndarray,
     serial: Ints,
@@ -165,7 +181,7 @@ def _requests(
     if not mine.any():
         return None, flagged
     asked_window, asked_serial = asked_window[mine], column(table, "serial")[mine].astype(np.int64)
-    time = since(origin_ns, column(table, "time_ns")[mine])
+    time = since(view.origin_ns, column(table, "time_ns")[mine])
     link = join(_key(asked_window, asked_serial), time, _key(window, serial), at)
     linked = link >= 0
     flagged[link[linked]] = column(table, "options")[mine][linked] & ASYNC_OPTIONS != 0
@@ -183,7 +199,7 @@ def _requests(
     abandoned = ~linked & (last_true(linked) >= visit) & (following > visit)
     if not seen.all():
         abandoned &= ~np.isin(_key(asked_window, asked_serial), _key(window[~seen], serial[~seen]))
-    return Requests(time, link, opens_chain, abandoned), flagged
+    return Requests(time, view.millisecond_ns, link, opens_chain, abandoned), flagged
 
 
 def _key(window: np.ndarray, serial: Ints) -> Ints:
@@ -196,7 +212,7 @@ def _looks_unsynced(msc: np.ndarray, delay: Floats) -> Flags:
     return (local_share(~changes(msc), 8) > 0.1) | (local_share(delay > STALE_NS, 16) > 0.3)
 
 
-def _after_gap(asked: Requests, count: int, span: tuple[float, float], notes: Notes) -> Flags:
+def _after_gap(asked: Requests, count: int, view: View) -> Flags:
     linked = asked.completion >= 0
     before, following = last_true(linked), next_true(linked)
     lost = ~linked & ~asked.abandoned & (before >= 0) & (following >= 0)
@@ -205,9 +221,8 @@ def _after_gap(asked: Requests, count: int, span: tuple[float, float], notes: No
     missed = following == before + 1
     after_gap = np.zeros(count, bool)
     after_gap[following[missed]] = True
-    when = asked.time[lost][missed]
-    if inside := np.count_nonzero((when >= span[0]) & (when <= span[1])):
-        notes.warn(
+    if inside := np.count_nonzero(view.inside(asked.time[lost][missed])):
+        view.notes.warn(
             "missed_frames",
             f"{inside} frames were presented but their completion was not seen, as happens in a "
             "window's first moments. Intervals across them are left out.",

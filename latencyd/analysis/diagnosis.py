@@ -1,14 +1,11 @@
 """Plain sentences on what limits the game, from a summary's own figures."""
 
-import math
 from collections.abc import Iterator
 from typing import Any
 
+from latencyd.game.pacer import reflex_cap_hz
+
 Block = dict[str, Any]
-
-
-def reflex_cap_hz(refresh_hz: float) -> int:
-    return math.floor(refresh_hz - refresh_hz**2 / 3600)
 
 
 def diagnose(summary: Block) -> list[dict[str, str]]:

@@ -4,8 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from latencyd.analysis.arrays import changes, column, in_order, last_true, since
-from latencyd.analysis.completions import DRAWING, Completions, Requests, choose_windows
-from latencyd.analysis.notes import Notes
+from latencyd.analysis.completions import DRAWING, Completions, Requests, View, choose_windows
 from latencyd.units import MS
 
 RESOLUTION_NS = MS
@@ -14,15 +13,11 @@ _FRAME_GAP_NS = 3 * MS
 _STRIP_GAP_NS = 100 * MS
 
 
-def from_damage(
-    damage: pa.Table,
-    origin_ns: int,
-    span: tuple[float, float],
-    swap_chain: int | None,
-    notes: Notes,
-) -> Completions:
-    time, window = since(origin_ns, column(damage, "time_ns")), column(damage, "window")
-    rows = np.flatnonzero(np.isin(window, choose_windows(window, time, span, swap_chain, notes)))
+def from_damage(damage: pa.Table, view: View) -> Completions | None:
+    time, window = since(view.origin_ns, column(damage, "time_ns")), column(damage, "window")
+    rows = np.flatnonzero(np.isin(window, choose_windows(window, time, view)))
+    if not len(rows):
+        return None
     time, window = time[rows], window[rows]
     x, y, width, height = (
         column(damage, name)[rows].astype(np.int64) for name in ("x", "y", "width", "height")
@@ -43,12 +38,14 @@ def from_damage(
     count = len(last)
     return Completions(
         source=DRAWING,
-        time=time + RESOLUTION_NS / 2,
-        at=in_order(time + RESOLUTION_NS / 2),
+        time=time + view.millisecond_ns / 2,
+        at=in_order(time + view.millisecond_ns / 2),
         shown=np.ones(count, bool),
         after_gap=new_window,
         row=rows[last],
         serial=None,
-        requests=Requests(time, np.arange(count), new_window, np.zeros(count, bool)),
+        requests=Requests(
+            time, view.millisecond_ns, np.arange(count), new_window, np.zeros(count, bool)
+        ),
         vsync=None,
     )

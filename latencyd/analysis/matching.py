@@ -116,7 +116,7 @@ def _swap_of_request(
     swaps: _Swaps, asked: Requests, done: Completions, from_launch: bool, virtual: bool
 ) -> Ints:
     index = np.arange(len(asked.time))
-    latest = np.searchsorted(swaps.start, asked.time + MS) - 1
+    latest = np.searchsorted(swaps.start, asked.time + asked.spread) - 1
     bound = latest - index
     # A late server raises the bound for a few requests; such narrow peaks are levelled.
     offset = _sliding(_sliding(bound, np.minimum), np.maximum)
@@ -128,7 +128,7 @@ def _swap_of_request(
         held = np.full(len(index), not virtual)
     else:
         previous = np.roll(take(done.at, asked.completion), 1)
-        held = np.abs(asked.time - previous) < _PROMPT_NS + MS
+        held = np.abs(asked.time - previous) < _PROMPT_NS + asked.spread
     deadline = np.where(held, take(swaps.start, latest), take(swaps.end, latest)) + slack
     alone = ~(asked.time <= take(swaps.end, latest - 1) + _APART_NS)
     clean = (bound == offset) & (asked.time <= deadline) & alone
@@ -138,11 +138,13 @@ def _swap_of_request(
     edge[0] = False
     only_request = changes(latest) & np.append(changes(latest)[1:], True)
     trusted &= (local_share(edge, _REACH) == 0) | (clean & only_request)
-    trusted |= asked.opens_chain & clean & only_request & (index > 0)
-    if from_launch:
-        # Nothing can be queued ahead of the game's first frame.
-        first = np.flatnonzero(latest == 0)[-1:]
-        trusted[first] |= (bound == offset)[first] & (clean[first] | (first == 0))
+    # Nothing is queued ahead of a swap chain's first frame.
+    trusted |= asked.opens_chain & clean & only_request & ((index > 0) | from_launch)
+    first = int(np.searchsorted(latest, 0))
+    if from_launch and first < len(index) and not trusted[first]:
+        in_first_call = asked.time[first] <= swaps.end[0] + slack
+        if in_first_call or (first == 0 and latest[0] == 0):
+            offset[first], trusted[first] = -first, True
 
     countable = swaps.exact and done.source != DRAWING
     offset, decided = _count_on(offset, trusted, asked.opens_chain, countable)

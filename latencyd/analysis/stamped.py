@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from latencyd.analysis.arrays import NONE, Flags, Floats, Ints, changes, since, values
 from latencyd.analysis.notes import Notes
+from latencyd.recording.sink import arrow
 from latencyd.units import SECOND
 
 # Pairs that no pipeline can reverse, however many threads it has.
@@ -72,7 +73,7 @@ def frames_from_stamps(table: pa.Table, origin_ns: int, notes: Notes) -> Stamped
     acknowledgements = Acknowledgements(np.empty(0), np.empty(0, np.int64), [])
     if "input" in rows:
         order = np.argsort(times["input"], kind="stable")
-        devices = details["input"].to_pylist()
+        devices = [name and name.lower() for name in details["input"].to_pylist()]
         acknowledgements = Acknowledgements(
             times["input"][order], rows.pop("input")[order], [devices[i] for i in order]
         )
@@ -121,8 +122,7 @@ def _by_stage(table: pa.Table, origin_ns: int) -> dict[str, _Stage]:
 def _details(detail: pa.Array, chosen: Flags) -> pa.Array:
     if detail.null_count == len(detail):
         return detail.slice(0, np.count_nonzero(chosen))
-    bits = pa.py_buffer(np.packbits(chosen, bitorder="little"))
-    return detail.filter(pa.Array.from_buffers(pa.bool_(), len(chosen), [None, bits]))
+    return detail.filter(arrow(chosen))
 
 
 def _large_batches(table: pa.Table) -> Iterator[pa.RecordBatch]:

@@ -10,6 +10,7 @@ from latencyd.analysis.completions import DRAWING, HAND_OFF
 from latencyd.analysis.diagnosis import diagnose
 from latencyd.analysis.drawing import RESOLUTION_NS
 from latencyd.analysis.latency import summarise_latency, warn_of_gaps
+from latencyd.analysis.load import summarise_gpu, summarise_load
 from latencyd.analysis.pacing import (
     Cadence,
     display_cadence,
@@ -20,9 +21,11 @@ from latencyd.analysis.pacing import (
     summarise_grid,
 )
 from latencyd.analysis.presses import Presses, match_presses
+from latencyd.analysis.scanout import estimate_scanout
 from latencyd.analysis.stages import frame_stages
 from latencyd.analysis.stats import distribution, figure
 from latencyd.analysis.timeline import Timeline, build_timeline
+from latencyd.analysis.vrr import summarise_vrr
 from latencyd.recording.model import Recording
 from latencyd.units import MS, SECOND
 
@@ -119,22 +122,28 @@ class Analysis:
         recording = self.recording
         given_cap = recording.description.get("options", {}).get("cap")
         cap_hz = given_cap or evident_cap_hz(part)
-        vrr = {"requested_pct": None, "coverage_pct": None, "reason": "not read"}
+        vrr = summarise_vrr(recording, part)
         display = self.display and summarise_cadence(part, self.display)
         present = self.present and summarise_cadence(part, self.present)
         if display:
-            display |= summarise_grid(part, cap_hz, vrr=bool(vrr["requested_pct"]))
+            variable = bool(vrr["requested_pct"]) and vrr["left_fixed_grid"] is not False
+            display |= summarise_grid(part, cap_hz, variable)
+        counts, gpu = self._counts(part), summarise_gpu(recording, part)
+        presented = counts["presented"]
+        rate = presented * SECOND / part.duration_ns if presented and part.duration_ns else None
         return {
             "duration_s": figure(part.duration_ns / SECOND),
             "cap_fps": cap_hz,
-            "frames": self._counts(part),
+            "frames": counts,
             "display": display,
             "present": present,
             "queue_depth": None,
             "stages_ms": {},
             "latency": summarise_latency(part, self.presses),
             "vrr": vrr,
-            "gpu": None,
+            "scanout_estimate": estimate_scanout(recording, part, self.presses),
+            "gpu": gpu,
+            "load": summarise_load(recording, part, gpu, rate, part.refresh_hz, cap_hz, part.vsync),
         }
 
     def _counts(self, part: Timeline) -> Block:
@@ -171,7 +180,8 @@ class Analysis:
         if block["queue_depth"] is None:
             reasons["queue_depth"] = "no frame has both a swap time and a screen time"
         if block["gpu"] is None:
-            reasons["gpu"] = "no GPU was sampled"
+            found = self.recording.description.get("gpu") or {}
+            reasons["gpu"] = found.get("reason") or "no GPU was sampled"
         return reasons
 
 

@@ -21,7 +21,7 @@ from latencyd.analysis.arrays import (
     unknown,
     values,
 )
-from latencyd.analysis.completions import DRAWING, GAME, Completions, from_present
+from latencyd.analysis.completions import DRAWING, GAME, Completions, View, from_present
 from latencyd.analysis.drawing import from_damage
 from latencyd.analysis.matching import match_frames
 from latencyd.analysis.notes import Notes
@@ -134,7 +134,7 @@ class Timeline:
 def build_timeline(recording: Recording, swap_chain: int | None = None) -> Timeline:
     notes = Notes()
     events = recording.table(EVENTS).to_pylist()
-    for event in events:
+    for event in reversed(events):
         if event["kind"] == "warning":
             notes.warn(event["name"], event["text"])
     origin_ns, span = _extent(recording, events)
@@ -187,13 +187,13 @@ def _completions(
 ) -> Completions | None:
     """From Present or from DAMAGE, never both: a Present frame causes damage too."""
     flips, damage = recording.table(FLIPS), recording.table(DAMAGE)
-    presented = drawn = None
-    if len(flips):
-        display, requests = recording.description.get("display", {}), recording.table(REQUESTS)
-        presented = from_present(flips, requests, display, origin_ns, span, swap_chain, notes)
-    if len(damage):
-        chain, its_notes = (None, Notes()) if presented else (swap_chain, notes)
-        drawn = from_damage(damage, origin_ns, span, chain, its_notes)
+    display = recording.description.get("display", {})
+    bystanders = recording.description.get("game", {}).get("bystanders", [])
+    view = View(origin_ns, span, swap_chain, bystanders, display, notes)
+    presented = from_present(flips, recording.table(REQUESTS), view) if len(flips) else None
+    if presented:
+        view = replace(view, swap_chain=None, notes=Notes())
+    drawn = from_damage(damage, view) if len(damage) else None
     if presented and drawn:
         counts = [np.diff(np.searchsorted(each.at, span))[0] for each in (presented, drawn)]
         return presented if 4 * counts[0] >= counts[1] else drawn
@@ -244,7 +244,9 @@ def _by_server(
         swap = np.full(count, np.nan)
         if done.requests is not None and done.source != DRAWING:
             linked = done.requests.completion >= 0
-            swap[done.requests.completion[linked]] = done.requests.time[linked] + MS / 2
+            swap[done.requests.completion[linked]] = (
+                done.requests.time[linked] + done.requests.spread / 2
+            )
         frames = Frames(frame, done.at, {}, screen, fate, np.zeros(count, bool), swap)
 
     rows = np.flatnonzero(done.shown)

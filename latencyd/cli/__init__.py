@@ -19,6 +19,12 @@ COMMANDS = {
     "game": "run the reference game",
     "selftest": "find the instrument's own error on this display",
     "doctor": "check this machine and say how to fix what is missing",
+    "serve": "run the daemon",
+    "status": "show what the daemon is doing",
+    "runs": "list stored runs",
+    "save": "turn the daemon's last minutes of passive recording into a run",
+    "install": "set this machine up as a rig, with the systemd service",
+    "uninstall": "remove what install put there",
     "restore-clocks": "undo a GPU clock hold that a killed run left behind",
 }
 _INTERRUPTED = 130

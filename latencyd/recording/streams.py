@@ -15,7 +15,7 @@ class Stream:
     schema: pa.Schema
 
 
-def stream(name: str, **columns: pa.DataType) -> Stream:
+def stream(name: str, /, **columns: pa.DataType) -> Stream:
     metadata = {"latencyd.stream": name, "latencyd.format": str(FORMAT_VERSION)}
     return Stream(name, pa.schema({"time_ns": pa.int64(), **columns}, metadata=metadata))
 

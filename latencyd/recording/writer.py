@@ -11,6 +11,7 @@ import pyarrow as pa
 from latencyd.errors import MeasureError, UsageError
 from latencyd.recording.folders import DESCRIPTION, STREAM_SUFFIX
 from latencyd.recording.model import Recording
+from latencyd.recording.reader import read_run
 from latencyd.recording.sink import Sink
 from latencyd.recording.streams import Stream
 
@@ -23,6 +24,7 @@ class RunWriter(Sink):
         self.path = path
         self._open: dict[str, tuple[pa.OSFile, pa.RecordBatchStreamWriter]] = {}
         self._failed = False
+        self.closed = False
         try:
             path.mkdir(parents=True, exist_ok=True)
             if any(path.iterdir()):
@@ -52,14 +54,19 @@ class RunWriter(Sink):
                 self._open[stream.name] = file, pa.ipc.new_stream(file, stream.schema)
             self._open[stream.name][1].write_batch(batch)
 
-    def close(self, complete: bool) -> None:
+    def recording(self) -> Recording:
+        self.flush()
+        return read_run(self.path)
+
+    def close(self, complete: bool, **facts: Any) -> None:
         """Write what is left. The sizes let the reader notice a stream that was cut later."""
         try:
             if not self._failed:
                 self.flush()
                 sizes = {name: file.tell() for name, (file, _) in self._open.items()}
-                self.describe(complete=complete, stream_bytes=sizes)
+                self.describe(complete=complete, stream_bytes=sizes, **facts)
         finally:
+            self.closed = True
             for file, _ in self._open.values():
                 file.close()
 
@@ -68,7 +75,8 @@ class RunWriter(Sink):
         for name, (file, _) in self._open.items():
             file.close()
             (self.path / (name + STREAM_SUFFIX)).unlink()
-        (self.path / DESCRIPTION).unlink()
+        for description in self.path.glob(f"{DESCRIPTION}*"):
+            description.unlink()
         with contextlib.suppress(OSError):
             self.path.rmdir()
 

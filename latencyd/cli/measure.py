@@ -1,0 +1,169 @@
+"""latencyd measure"""
+
+import argparse
+from collections.abc import Callable
+from dataclasses import fields, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from latencyd.cli.steam import keeping_errors, tell_result
+from latencyd.errors import MeasureError, UsageError
+from latencyd.measure.options import MODES, Options
+from latencyd.measure.rig import find_rig
+
+_MAX_REPEAT = 1000
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s [options] [--window NAME | --pid PID | -- GAME ARGS...]"
+    on: dict[str, Any] = {"action": "store_true", "default": None}
+    add = parser.add_argument
+    add(
+        "--mode",
+        type=str.lower,
+        choices=MODES,
+        help="pacing (the default) presses nothing; reflex times presses by the game's stamps; "
+        "pixel by its pixels, for any game",
+    )
+    add("--rig", type=Path, metavar="FILE", help="a profile with this rig's target and options")
+    add("--daemon", type=Path, metavar="SOCKET", help="let the daemon at this socket measure")
+
+    add = parser.add_argument_group("target").add_argument
+    add("command", nargs="*", metavar="GAME", help="the game to start, after --")
+    add("--window", metavar="NAME", help="a window's title, class or id")
+    add("--pid", type=int, help="a running game's process")
+    add("--headless", **on, help="start the game on a private Xvfb")
+    add("--refresh", type=int, metavar="HZ", help="the private screen's rate (60)")
+    add("--stop-game", **on, help="end a game that latencyd started when the run ends")
+
+    add = parser.add_argument_group("presses").add_argument
+    add("--input", metavar="LIST", help="devices: key,mouse,pad (key)")
+    add("--presses", type=int, metavar="N", help="for each device (40)")
+    add("--precision", type=float, metavar="MS", help="stop once the median is known to ±MS")
+    add("--key", metavar="K,K", help="keys to press in turn (a,d)")
+    add("--button", metavar="B", help="left, middle, right or motion (left; motion for pixel)")
+    add("--pad-button", metavar="B", help="a, b, x, y, lb, rb, lt, rt, start, up, ... (a)")
+    add("--hold", type=float, metavar="SECONDS", help="how long to hold (until it is answered)")
+    add("--script", type=Path, metavar="FILE", help="play this input script instead")
+    add("--region", metavar="X,Y,W,H", help="pixel mode: where to look (found by itself)")
+    add("--gaps", choices=("even", "random"), help="presses' places in the frame period (even)")
+    add("--seed", type=int, metavar="N", help="repeat an earlier run's schedule")
+    add("--injector", choices=("auto", "xtest", "uinput"), help="how to press (auto)")
+    add("--assume-focus", **on, help="press although a native Wayland game's focus is unknown")
+
+    add = parser.add_argument_group("timing").add_argument
+    add("--wait", type=float, metavar="SECONDS", help="for window, stamps and focus (120)")
+    add("--start", metavar="WHEN", help="SECONDS after that, at mark:NAME, or on a signal")
+    add("--until", metavar="mark:NAME", help="end at this mark")
+    add("--duration", type=float, metavar="SECONDS", help="end after this long")
+    add("--repeat", type=int, default=1, metavar="N", help="make N runs, in OUTPUT/1 to OUTPUT/N")
+    add("--cap", type=float, metavar="FPS", help="the game's frame cap, if it is not evident")
+    add("--boost", **on, help="hold the GPU's clocks up during the run")
+    add("--boost-method", choices=("prefer-maximum", "locked"), help="locked is for old drivers")
+
+    add = parser.add_argument_group("result").add_argument
+    add("--label", metavar="TEXT", help="a name for this set-up")
+    add(
+        "--output",
+        type=Path,
+        metavar="DIR",
+        help="the run's folder (a new one in your data folder)",
+    )
+    add("--json", action="store_true", help="print the summary as JSON")
+
+
+def run(args: argparse.Namespace) -> int:
+    with keeping_errors():
+        return _run(args)
+
+
+def _run(args: argparse.Namespace) -> int:
+    rig = find_rig(args.rig)
+    flags = {
+        f.name: getattr(args, f.name) for f in fields(Options) if f.name not in ("rig", "script")
+    }
+    if args.script:
+        from latencyd.inject.script import load_script
+
+        flags["script"] = load_script(args.script).text
+    own_target = bool(args.command or args.pid is not None or args.window)
+    if own_target:
+        rig = replace(rig, settings=rig.settings | {"window": None})
+    options, command = rig.options(flags), args.command if own_target else rig.command
+    if not 1 <= args.repeat <= _MAX_REPEAT:
+        raise UsageError(f"--repeat must be from 1 to {_MAX_REPEAT}.")
+
+    from latencyd.cli.progress import TerminalRemote
+    from latencyd.measure.local import IncompleteRun, measure
+
+    make_run: Callable[..., Path] = measure
+    if args.daemon:
+        from latencyd.daemon.client import measure_through
+
+        make_run = partial(measure_through, args.daemon)
+    paths, failure = [], None
+    with TerminalRemote() as remote:
+        for index, output in enumerate(_outputs(args.output, options, args.repeat)):
+            each = replace(options, stop_game=True) if index < args.repeat - 1 else options
+            try:
+                paths.append(make_run(each, command, args.pid, output, remote))
+            except IncompleteRun as error:
+                paths.append(error.path)
+                failure = error
+            if failure or remote.stop_requested:
+                break
+    summaries = _show(paths, args.json, several=args.repeat > 1)
+    if failure:
+        raise failure
+    for summary in summaries:
+        _require_figures(summary)
+    tell_result(summaries[-1])
+    return 0
+
+
+def _outputs(output: Path | None, options: Options, repeat: int) -> list[Path | None]:
+    if repeat == 1:
+        return [output]
+    from latencyd.recording.folders import new_run_folder
+
+    if output and output.exists() and (not output.is_dir() or any(output.iterdir())):
+        raise UsageError(f"{output} is not an empty folder.", "Give --output a new one.")
+    parent = output or new_run_folder(options.label)
+    return [parent / str(number + 1) for number in range(repeat)]
+
+
+def _show(paths: list[Path], as_json: bool, several: bool) -> list[dict[str, Any]]:
+    import json
+
+    from latencyd.analysis.summary import analyse
+    from latencyd.recording.reader import read_run
+
+    summaries = []
+    for path in paths:
+        analysis = analyse(read_run(path))
+        summaries.append(analysis.summary)
+        if not as_json:
+            from latencyd.report.terminal import print_report
+
+            print_report(analysis)
+    if as_json:
+        print(json.dumps({"runs": summaries} if several else summaries[0], indent=1))
+    return summaries
+
+
+def _require_figures(summary: dict[str, Any]) -> None:
+    """Exit 0 promises that what was asked for was measured."""
+    if summary["mode"] == "pacing":
+        if not (summary["display"] or summary["present"]):
+            raise MeasureError("The game drew fewer than two frames during the run.")
+    elif not summary["latency"]:
+        raise MeasureError("The run ended before its first press.")
+    for device, block in summary["latency"].items():
+        if block["reason"]:
+            raise MeasureError(
+                f"There is no {device} latency: {block['reason']}.",
+                "Try a stiller scene, another --key or --button, or --region."
+                if summary["mode"] == "pixel"
+                else "The report's warnings say what the stamps lack.",
+            )

@@ -1,0 +1,84 @@
+"""A measurement's progress on standard error, and the signals that steer it."""
+
+import os
+import signal
+import sys
+import time
+from types import FrameType
+from typing import Any, Self
+
+from latencyd.measure.remote import Remote
+from latencyd.report.text import printable
+
+_STOPPING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_REDRAW_S = 0.2
+# In a log, a wait is worth a line only once it has lasted.
+_NOTABLE_S = 1.0
+_BAR = 30
+
+
+class TerminalRemote(Remote):
+    """One line, rewritten in place. It costs the recorder no thread and next to no time."""
+
+    def __init__(self, title: str = "Measuring") -> None:
+        self.title = title
+        self.start_hint = f"the start signal: kill -USR1 {os.getpid()}"
+        self._live = sys.stderr.isatty()
+        self._drawn_s = 0.0
+        self._waiting = ""
+        self._waiting_since_s: float | None = None
+        self._handlers: dict[int, Any] = {}
+
+    def __enter__(self) -> Self:
+        self._handlers = {each: signal.signal(each, self._stop) for each in _STOPPING}
+        self._handlers[signal.SIGUSR1] = signal.signal(signal.SIGUSR1, self._start)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for number, handler in self._handlers.items():
+            signal.signal(number, handler)
+        if self._live:
+            self._write("\r\033[K")
+
+    def waiting(self, what: str) -> None:
+        now_s = time.monotonic()
+        if what != self._waiting:
+            self._waiting, self._waiting_since_s, self._drawn_s = what, now_s, 0
+        line = f"Waiting for {printable(what)}"
+        if self._live:
+            self._draw(line)
+        elif self._waiting_since_s is not None and (
+            now_s - self._waiting_since_s > _NOTABLE_S or what == self.start_hint
+        ):
+            self._waiting_since_s = None
+            self._write(f"{line}\n")
+
+    def measuring(self, done: float, total: float | None, unit: str) -> None:
+        if not self._live:
+            return
+        if total:
+            filled = min(_BAR, round(_BAR * done / total))
+            bar = "#" * filled + "-" * (_BAR - filled)
+            self._draw(f"{self.title} [{bar}] {done:.0f}/{total:g} {unit}")
+        else:
+            self._draw(f"{self.title}: {done:.0f} {unit}; Ctrl-C ends the run")
+
+    def _draw(self, line: str) -> None:
+        if (now_s := time.monotonic()) - self._drawn_s >= _REDRAW_S:
+            self._drawn_s = now_s
+            # With wrapping off, a long line cannot push the next one down.
+            self._write(f"\r\033[?7l{line}\033[K\033[?7h")
+
+    def _write(self, text: str) -> None:
+        try:
+            print(text, end="", file=sys.stderr, flush=True)
+        except OSError:
+            self._live = False  # The terminal has hung up; the run must still be closed properly.
+
+    def _stop(self, number: int, _: FrameType | None) -> None:
+        if self.stop_requested and number == signal.SIGINT:
+            raise KeyboardInterrupt
+        self.stop_requested = True
+
+    def _start(self, number: int, _: FrameType | None) -> None:
+        self.start_requested = True

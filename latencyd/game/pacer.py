@@ -1,0 +1,153 @@
+"""Decides when a frame starts and when it swaps: just in time, capped, and evenly."""
+
+import math
+import statistics
+import time
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from latencyd.game.stamps import Stamps
+from latencyd.units import MS, SECOND
+
+_SPIN_NS = MS // 10
+_WORK_FRAMES = 120
+_WORK_PERCENTILE = 0.95
+_MAX_IN_FLIGHT = 16
+# The wait in the queue shrinks by this share each frame, down to just above where one was missed.
+_APPROACH = 0.08
+_MARGIN_NS = 3 * MS // 2
+# That limit sinks slowly, so that one bad moment does not cost latency for ever.
+_FORGET_NS = MS // 500
+_SERVICE_FRAMES = 120
+
+
+def reflex_cap_hz(refresh_hz: float) -> int:
+    """Just far enough below a VRR panel's ceiling that frames never queue behind it."""
+    return math.floor(refresh_hz - refresh_hz**2 / 3600)
+
+
+def sleep_until(deadline_ns: float) -> None:
+    """Sleeps, then spins for the last moment, since a sleep ends late."""
+    if (left_ns := deadline_ns - time.monotonic_ns()) > _SPIN_NS:
+        time.sleep((left_ns - _SPIN_NS) / SECOND)
+    while time.monotonic_ns() < deadline_ns:
+        pass
+
+
+@dataclass
+class _Frame:
+    start_ns: int
+    aim_ns: float | None
+    swap_ns: int | None = None
+
+
+class Pacer:
+    """Call `begin`, then read input and step, then `ready`, then swap; and `shown` on feedback.
+
+    With `refresh_hz`, each frame starts just in time for its refresh. With `cap_hz`, starts keep
+    to that rate. With `even`, each swap comes the same time after its step.
+    """
+
+    def __init__(
+        self,
+        refresh_hz: float | None = None,
+        cap_hz: float | None = None,
+        even: bool = False,
+        stamps: Stamps | None = None,
+        clock: Callable[[], int] = time.monotonic_ns,
+        wait: Callable[[float], None] = sleep_until,
+    ) -> None:
+        self._period_ns = SECOND / refresh_hz if refresh_hz else None
+        self._cap_ns = SECOND / cap_hz if cap_hz else 0.0
+        self._even, self._stamps, self._clock, self._wait = even, stamps, clock, wait
+        self._frames: dict[int, _Frame] = {}
+        self._work_ns: deque[int] = deque(maxlen=_WORK_FRAMES)
+        self._usual_work_ns = 0
+        self._screens_ns: deque[int] = deque(maxlen=8)
+        self._service_ns: deque[int] = deque(maxlen=8)
+        self._unqueued = 0
+        self._queue_ns = 1.5 * (self._period_ns or 0)
+        self._least_queue_ns = float(_MARGIN_NS)
+        self._due_ns = 0.0
+
+    def begin(self, frame: int) -> None:
+        """Wait until the frame should start."""
+        now_ns = self._clock()
+        # A frame that is a little late leaves the cap's rhythm alone; a hitch restarts it.
+        start_ns = self._due_ns if now_ns - self._due_ns < self._cap_ns / 2 else now_ns
+        aim_ns = self._aim(max(start_ns, now_ns))
+        if aim_ns is not None:
+            start_ns = max(start_ns, aim_ns - self._queue_ns - self._usual_work_ns)
+        self._wait(start_ns)
+        self._due_ns = start_ns + self._cap_ns
+        self._frames[frame] = _Frame(self._clock(), aim_ns)
+        if len(self._frames) > _MAX_IN_FLIGHT:  # Nobody calls `shown`.
+            del self._frames[next(iter(self._frames))]
+
+    def ready(self, frame: int) -> None:
+        """The frame could be swapped now. With even delivery, wait until it should be."""
+        if (entry := self._frames.get(frame)) is None:
+            return
+        # Taken before the hold: counting the hold as work would make it grow without end.
+        self._work_ns.append(self._clock() - entry.start_ns)
+        if self._even or self._period_ns:
+            place = int(_WORK_PERCENTILE * (len(self._work_ns) - 1))
+            self._usual_work_ns = sorted(self._work_ns)[place]
+        if self._even:
+            if self._stamps:
+                self._stamps.stamp(frame, "hold_start")
+            self._wait(entry.start_ns + self._usual_work_ns)
+        entry.swap_ns = self._clock()
+
+    def shown(self, frame: int, screen_ns: int | None) -> None:
+        """The frame reached the screen at this monotonic time; None if it was dropped."""
+        entry = self._frames.pop(frame, None)
+        if entry is None or entry.swap_ns is None or screen_ns is None or not self._period_ns:
+            return
+        previous_ns = self._screens_ns[-1] if self._screens_ns else None
+        self._screens_ns.append(screen_ns)
+        if previous_ns is None or entry.aim_ns is None:
+            return
+        # A frame that waited behind another shows how long the GPU or the screen takes for one.
+        if entry.swap_ns < previous_ns:
+            self._service_ns.append(screen_ns - previous_ns)
+            self._unqueued = 0
+        elif (unqueued := self._unqueued + 1) > _SERVICE_FRAMES:
+            self._service_ns.clear()
+        else:
+            self._unqueued = unqueued
+
+        interval_ns = self._interval_ns()
+        late = screen_ns > entry.aim_ns + self._period_ns / 2
+        # A miss tells nothing if the frame before had taken the slot.
+        if late and previous_ns < entry.aim_ns - self._period_ns / 2:
+            too_little_ns = entry.aim_ns - entry.swap_ns
+            self._least_queue_ns = max(self._least_queue_ns, too_little_ns + _MARGIN_NS)
+        self._least_queue_ns = min(
+            max(self._least_queue_ns - _FORGET_NS, _MARGIN_NS), 1.5 * interval_ns
+        )
+        self._queue_ns = max(self._queue_ns * (1 - _APPROACH), self._least_queue_ns)
+
+    def _interval_ns(self) -> float:
+        assert self._period_ns is not None
+        full = len(self._service_ns) == self._service_ns.maxlen
+        service_ns = statistics.median_low(self._service_ns) if full else 0
+        return service_ns if service_ns > 1.1 * self._period_ns else self._period_ns
+
+    def _aim(self, earliest_ns: float) -> float | None:
+        """When a frame that can start then should reach the screen."""
+        if not self._period_ns or not self._screens_ns:
+            return None
+        interval_ns, last_ns = self._interval_ns(), self._screens_ns[-1]
+        # Feedback can be stamped late but not early, so the earliest of the last few is the beat.
+        offsets = (math.remainder(each - last_ns, interval_ns) for each in self._screens_ns)
+        beat_ns = last_ns + min(each for each in offsets if each > -interval_ns / 4)
+        slots = len(self._frames) + 1
+        if ahead := [entry.aim_ns for entry in self._frames.values() if entry.aim_ns is not None]:
+            slots = max(slots, round((ahead[-1] - beat_ns) / interval_ns) + 1)
+        if self._usual_work_ns < interval_ns:
+            # A slot that can no longer be made is not worth starting early for.
+            soonest_ns = earliest_ns + self._usual_work_ns + self._least_queue_ns - _MARGIN_NS
+            slots = max(slots, math.ceil((soonest_ns - beat_ns) / interval_ns))
+        return beat_ns + slots * interval_ns

@@ -1,0 +1,56 @@
+"""When to press: evenly over the frame period, so that few presses give a tight median."""
+
+import itertools
+import math
+import random
+import statistics
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from latencyd.units import MS
+
+_GOLDEN = (math.sqrt(5) - 1) / 2
+# For a game that has not drawn lately, which has no period to spread over.
+_IDLE_PERIOD_NS = 50 * MS
+_MAX_PERIOD_NS = 500 * MS
+_MIN_FRAMES = 4
+
+
+def even_phases(chance: random.Random, count: int | None) -> Iterator[float]:
+    """Places in the period, from 0 to 1, such that every first few are spread evenly.
+
+    Steps of the golden ratio do that. Where the count is known, each is moved to its rank on an
+    exact grid. The random start makes every press's place uniform, so that there is no bias.
+    """
+    start = chance.random()
+    golden = ((start + index * _GOLDEN) % 1 for index in itertools.count())
+    if count is None:
+        return golden
+    places = list(itertools.islice(golden, count))
+    rank = {place: index for index, place in enumerate(sorted(places))}
+    shift = chance.random()
+    return ((rank[place] + shift) / count for place in places)
+
+
+@dataclass(frozen=True)
+class Beat:
+    """The game's frames come at `anchor_ns` plus whole periods."""
+
+    anchor_ns: float
+    period_ns: float
+
+    def next_at(self, phase: float, earliest_ns: float) -> int:
+        periods = math.ceil((earliest_ns - self.anchor_ns) / self.period_ns - phase)
+        return round(self.anchor_ns + (periods + phase) * self.period_ns)
+
+
+def beat(recent_ns: Sequence[int]) -> Beat:
+    """From the latest frames' times. Hitches and late wake-ups move neither figure."""
+    intervals = [b - a for a, b in itertools.pairwise(recent_ns) if 0 < b - a < _MAX_PERIOD_NS]
+    if len(intervals) < _MIN_FRAMES:
+        return Beat(0, _IDLE_PERIOD_NS)
+    typical = statistics.median_low(intervals)
+    period = statistics.fmean(each for each in intervals if abs(each - typical) <= typical / 4)
+    last = recent_ns[-1]
+    offsets = [math.remainder(each - last, period) for each in recent_ns[-9:]]
+    return Beat(last + statistics.median(offsets), period)

@@ -1,0 +1,86 @@
+"""Everything that is recorded from an X display, and how closely it must be watched."""
+
+import contextlib
+import time
+from collections.abc import Callable
+
+from Xlib.ext import record
+
+from latencyd.probes.requests import RequestProbe
+from latencyd.probes.screen_events import ScreenEvents
+from latencyd.recording.sink import Sink
+from latencyd.units import SECOND
+from latencyd.x11 import present, server
+from latencyd.x11.connection import Address, connect, disconnect
+from latencyd.x11.target import Target
+
+_PROMPT_AFTER_ASYNC_NS = 10 * SECOND
+_PRESENT_SILENCE_NS = 2 * SECOND
+
+
+class Capture:
+    def __init__(
+        self,
+        address: Address,
+        sink: Sink,
+        owns: Callable[[int], bool] | None,
+        pattern: str | None,
+        needs_damage: bool,
+    ) -> None:
+        self.address = address
+        self._needs_damage = needs_damage
+        self.requests: RequestProbe | None = None
+        with contextlib.ExitStack() as stack:
+            self.display = connect(address)
+            stack.callback(disconnect, self.display)
+            self.facts = server.describe(self.display)
+            self.events = ScreenEvents(address, self.display, sink)
+            stack.callback(self.events.close)
+            opcode = present.opcode(self.display)
+            if opcode and self.display.has_extension(record.extname) and self._shares_clock:
+                self.requests = RequestProbe(address, self.display, opcode, sink)
+                stack.callback(self.requests.close)
+            self.target = Target(self.display, owns, pattern, self.events.watch)
+            self.close = stack.pop_all().close
+        self.prompt = self.needs_decoding = self.facts["server"] != "virtual" or (
+            not self._shares_clock
+        )
+        """Whether to wake for each event, and whether that can change with the next frame."""
+
+    @property
+    def _shares_clock(self) -> bool:
+        return not self.facts["own_clock"]
+
+    def drain(self) -> None:
+        self.events.drain()
+        if self.requests:
+            self.requests.drain()
+
+    def follow(self) -> None:
+        """Keep up with the game's windows."""
+        self.target.update()
+        # DAMAGE would only cost the game time while Present tells of every frame.
+        silent = time.monotonic_ns() - self.events.last_flip_ns > _PRESENT_SILENCE_NS
+        wanted = (self._needs_damage or silent) and self._shares_clock
+        main = self.target.main
+        self.events.watch_drawing(main.id if main and wanted else None)
+
+    def store(self) -> None:
+        self.events.store()
+        if self.requests:
+            self.requests.store()
+        if self.needs_decoding:
+            self.prompt = self._ust_in_doubt()
+
+    def finish(self) -> None:
+        self.events.sync()
+        while self.requests and self.requests.drain():
+            self.events.sync()
+        self.store()
+
+    def _ust_in_doubt(self) -> bool:
+        if self.requests is None or not self.events.flips:
+            return True
+        latest = self.requests.last_async_ns
+        doubts = [self.events.last_untimed_ns, *(latest.get(w, 0) for w in self.target.subtree)]
+        return time.monotonic_ns() - max(doubts) < _PROMPT_AFTER_ASYNC_NS

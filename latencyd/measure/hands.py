@@ -1,0 +1,148 @@
+"""The injector together with the checks that come before each press."""
+
+import contextlib
+import time
+from collections.abc import Callable, Collection
+from typing import TYPE_CHECKING
+
+from latencyd.errors import MeasureError
+from latencyd.inject.controls import Control, Injector
+from latencyd.inject.grabs import Grabs
+from latencyd.inject.guard import Guard
+from latencyd.inject.screen import ScreenKeeper
+from latencyd.inject.xtest import XtestInjector
+from latencyd.measure.options import Options
+from latencyd.measure.recorder import Recorder
+from latencyd.units import MS, SECOND
+
+if TYPE_CHECKING:
+    from latencyd.inject.uinput import UinputInjector
+
+SeatDevices = Callable[[Collection[str]], contextlib.AbstractContextManager["UinputInjector"]]
+"""Provides the virtual devices, or raises MeasureError."""
+
+# A window that is being recreated loses the focus for a moment.
+_GRACE_NS = SECOND
+
+
+def new_devices(devices: Collection[str]) -> contextlib.AbstractContextManager["UinputInjector"]:
+    from latencyd.inject.uinput import UinputInjector
+
+    return contextlib.closing(UinputInjector(devices))
+
+
+class Hands:
+    """Made before the game starts, since games look for pads only then."""
+
+    injector: Injector
+
+    def __init__(
+        self,
+        options: Options,
+        recorder: Recorder,
+        screen: ScreenKeeper,
+        seat: SeatDevices,
+        stack: contextlib.ExitStack,
+    ) -> None:
+        self._options, self._recorder, self._screen, self._stack = options, recorder, screen, stack
+        script = options.parsed_script()
+        wanted = script.controls if script else sum(map(options.controls, options.devices), [])
+        # A pad stands for its sticks, which are not controls.
+        self._controls = list(wanted) or [Control("pad", "a")]
+        self._guard: Guard | None = None
+        self._blind = False
+        capture = recorder.capture
+        if capture:
+            grabs = Grabs(capture.address, capture.display)
+            stack.callback(grabs.close)
+            recorder.probes.append(grabs)
+            self._guard = Guard(capture.display, capture.target, grabs, options.headless)
+
+        self._uinput: UinputInjector | None = None
+        self._devices = stack.enter_context(contextlib.ExitStack())
+        kind = capture.facts["server"] if capture else None
+        if options.injector == "xtest" and capture:
+            return
+        if kind not in (None, "xorg", "xwayland"):
+            self._without_uinput(
+                f"a {kind} X server does not receive the seat's devices", expected=True
+            )
+            return
+        try:
+            self._uinput = self._devices.enter_context(seat(options.devices))
+        except MeasureError as error:
+            self._without_uinput(error.cause.rstrip("."), error.remedy)
+
+    def go_blind(self) -> None:
+        """The game has no X window, so nothing tells where the presses will go."""
+        if not self._options.assume_focus:
+            raise MeasureError(
+                "The game has no X window, so its focus cannot be confirmed and nothing was pressed.",
+                "Add --assume-focus if it will have the focus for the whole run, with --start "
+                "SECONDS to give yourself time to switch to it.",
+            )
+        if self._uinput is None:
+            raise MeasureError(
+                "A game without an X window can be pressed only through uinput, which is not "
+                "available here.",
+                "See `latencyd doctor`, or use --mode pacing.",
+            )
+        self._blind = True
+
+    def problem(self, control: Control | None = None) -> str | None:
+        """Why this control, or any of the run's, may not be pressed now."""
+        if problem := self._screen.problem():
+            return problem
+        if self._blind or self._guard is None:
+            return None
+        controls = [control] if control else self._controls
+        return next(filter(None, map(self._guard.problem, controls)), None)
+
+    def choose(self) -> None:
+        """Settle on the injector. The game must have the focus by now."""
+        capture = self._recorder.capture
+        if self._uinput and capture and not self._blind:
+            from latencyd.inject.seat import reaches_display
+
+            if reason := reaches_display(self._uinput, capture.display):
+                self._uinput = None
+                self._devices.close()
+                self._without_uinput(reason)
+        if self._uinput:
+            self.injector = self._uinput
+        else:
+            assert capture is not None
+            self.injector = XtestInjector(capture.address, self._controls)
+            self._stack.callback(self.injector.close)
+        self._recorder.sink.describe(injector=self.injector.name)
+
+    def make_sure(self, control: Control) -> bool:
+        """Raises unless it may be pressed now. False if that took waiting for."""
+        if self.problem(control) is None:
+            return True
+        deadline_ns = time.monotonic_ns() + _GRACE_NS
+        while problem := self.problem(control):
+            if time.monotonic_ns() > deadline_ns:
+                raise MeasureError(
+                    f"Stopped before the next press: {problem}.",
+                    "Leave the game focused, uncovered and under the pointer for the whole run.",
+                )
+            self._recorder.sleep_until(time.monotonic_ns() + 20 * MS)
+        return False
+
+    def activate(self) -> None:
+        if self._guard and not self._blind:
+            self._guard.activate()
+
+    def _without_uinput(self, reason: str, remedy: str = "", expected: bool = False) -> None:
+        options = self._options
+        if "pad" in options.devices or options.injector == "uinput" or not self._recorder.capture:
+            what = "A pad" if "pad" in options.devices else "This run"
+            raise MeasureError(
+                f"{what} needs uinput, but {reason}.", remedy or "See `latencyd doctor`."
+            )
+        if not expected:
+            self._recorder.sink.warn(
+                "xtest_instead",
+                f"Presses went through XTEST, which skips the kernel and libinput: {reason}.",
+            )

@@ -1,0 +1,249 @@
+"""Pixel mode: a press is answered by the first frame whose pixels change."""
+
+import random
+import time
+from collections.abc import Callable
+from typing import Any
+
+from latencyd.analysis.presses import LOST_AFTER_NS
+from latencyd.errors import MeasureError, UsageError
+from latencyd.inject.schedule import beat
+from latencyd.measure.presser import Presser
+from latencyd.measure.readiness import Readiness
+from latencyd.measure.recorder import Recorder
+from latencyd.measure.remote import Remote
+from latencyd.probes.pixels import Box, Look, PixelWatch
+from latencyd.probes.scene import Scene, Trial
+from latencyd.recording.streams import ANSWERS
+from latencyd.units import MS, SECOND
+
+# Two blinks of a slow cursor.
+_LEARN_NS = 2200 * MS
+_GRAIN_LOOKS = 4
+_VERIFY_NS = 500 * MS
+_TRIALS = 4
+_TRIAL_HOLD_NS = 80 * MS
+_QUIET_NS = 250 * MS
+_ATTEMPTS = 3
+_MAX_DISTURBED = 20
+_CONTROL_EVERY = 4
+_BUSY = (
+    "The scene is too busy: it changes by itself wherever an answer could show.",
+    "Face something still, turn film grain off, or give --region a place that only your input "
+    "changes.",
+)
+
+
+class PixelListener:
+    def __init__(
+        self, recorder: Recorder, region: tuple[int, ...] | None, ready: Readiness, remote: Remote
+    ) -> None:
+        assert recorder.capture is not None
+        self._recorder, self._capture = recorder, recorder.capture
+        self._given = Box(*region) if region else None
+        self._ready, self._remote = ready, remote
+        self._scenes: dict[str, Scene] = {}
+        self._scene: Scene
+        self._watch: PixelWatch | None = None
+        self._trials: list[Trial] | None = None
+        """While the answer's place is being looked for."""
+        self._changed_ns = self._settle_ns = self._slowest_ns = 0
+        self._disturbed = 0
+        self._in_control = False
+
+    def warm_up(self, presser: Presser, device: str) -> None:
+        attempts = 0
+        while True:
+            frames = self._recorder.frames
+            self._remote.waiting("the scene's own motion to be learned")
+            self._scene = self._scenes[device] = self._learn()
+            drew = self._recorder.frames - frames > 1
+            failure = _BUSY if self._scene.too_busy else self._discover(presser, device)
+            if failure is None:
+                regions = {name: list(scene.region) for name, scene in self._scenes.items()}
+                self._recorder.sink.describe(regions=regions)
+                return
+            # A window that neither draws nor answers may be the splash screen of a slow game.
+            attempts += drew
+            if attempts == _ATTEMPTS or self._ready.expired:
+                raise MeasureError(*failure)
+
+    def prepare(self, device: str, released_ns: int) -> None:
+        """The last answer, and the release's, must have played out. That needs no pixels."""
+        self._stop_watching()
+        recorder = self._recorder
+        recorder.catch_up()
+        recent, now_ns = recorder.recent_ns, time.monotonic_ns()
+        if self._trials is None and (left_ns := released_ns + self._settle_ns - now_ns) > 0:
+            period_ns = beat(recent).period_ns
+            steady = len(recent) > 8 and now_ns - recent[-8] < 12 * period_ns
+            enough = recorder.frames + int(0.8 * left_ns / period_ns) * steady
+            recorder.sleep_until(now_ns + left_ns)
+            # If the game stalled meanwhile, the time has passed but the frames have not.
+            recorder.wait_for(lambda: recorder.frames >= enough, now_ns + left_ns + SECOND)
+        self._scene = self._scenes[device]
+        self._start_watching(self._scene.region)
+
+    def undisturbed(self) -> bool:
+        assert self._watch is not None
+        self._recorder.catch_up()
+        moved = self._watch.dirty and self._scene.answer(self._watch.look())
+        if self._trials is not None or not moved:
+            self._disturbed = 0
+            return True
+        if (disturbed := self._disturbed + 1) == _MAX_DISTURBED:
+            raise MeasureError(*_BUSY)
+        self._disturbed = disturbed
+        self._recorder.sleep_until(time.monotonic_ns() + self._settle_ns)
+        return False
+
+    def answered(self, device: str, press_ns: int, deadline_ns: float) -> bool:
+        if self._trials is not None:
+            self._trials.append(self._scene.trial(press_ns))
+            self._changed_ns = 0
+            self._look_until(self._follow, press_ns + _TRIAL_HOLD_NS)
+            return False
+        if self._in_control:
+            # As long as a false trigger could have come before a real answer.
+            deadline_ns = press_ns + self._slowest_ns
+        return self._await_answer(press_ns, deadline_ns)
+
+    def await_late(self, device: str, press_ns: int) -> bool:
+        if self._trials is None:
+            late = not self._in_control and self._await_answer(press_ns, press_ns + LOST_AFTER_NS)
+            self._in_control = False
+            self._stop_watching()
+            return late
+        deadline_ns = press_ns + LOST_AFTER_NS
+        while (now_ns := time.monotonic_ns()) < deadline_ns:
+            if self._changed_ns and now_ns - self._changed_ns > _QUIET_NS:
+                break
+            self._look_until(self._follow, min(deadline_ns, now_ns + _QUIET_NS // 4))
+        return self._changed_ns > 0
+
+    def wants_control(self, count: int) -> bool:
+        self._in_control = count % _CONTROL_EVERY == 1
+        return self._in_control
+
+    def _await_answer(self, press_ns: int, deadline_ns: float) -> bool:
+        def record(look: Look) -> bool:
+            where = self._scene.answer(look)
+            rows = [row for row, drawn in look.drawn if where and drawn.overlap(where)]
+            if rows:
+                self._recorder.sink.add(
+                    ANSWERS, time_ns=press_ns, first_damage=rows[0], last_damage=rows[-1]
+                )
+            return bool(rows)
+
+        if answered := self._look_until(record, deadline_ns):
+            self._in_control = False
+            self._stop_watching()
+        return answered
+
+    def _follow(self, look: Look) -> None:
+        assert self._trials
+        if self._scene.follow(self._trials[-1], look, now_ns := time.monotonic_ns()):
+            self._changed_ns = now_ns
+
+    def _learn(self) -> Scene:
+        scene = Scene(self._visible())
+        self._start_watching(scene.box)
+        first: list[Look] = []
+
+        def keep(look: Look) -> bool:
+            first.append(look)
+            return len(first) == _GRAIN_LOOKS
+
+        deadline_ns = time.monotonic_ns() + _LEARN_NS
+        self._look_until(keep, deadline_ns)
+        scene.learn_grain(first)
+        for look in first:
+            scene.learn(look)
+
+        def learn_one(look: Look) -> bool:
+            scene.learn(look)
+            return True
+
+        # Uneven pauses spare the game, and cannot fall into step with a flicker.
+        while (now_ns := time.monotonic_ns()) < deadline_ns:
+            self._recorder.sleep_until(now_ns + random.randrange(10 * MS))
+            self._look_until(learn_one, deadline_ns)
+        scene.conclude()
+        return scene
+
+    def _discover(self, presser: Presser, device: str) -> tuple[str, str] | None:
+        """Find where presses answer and how long that lasts; else the cause and the remedy."""
+        self._remote.waiting(f"the game's pixels to answer a {device} press")
+        scene, trials = self._scene, list[Trial]()
+        self._trials = trials
+        try:
+            # The first presses of a new device may be lost, and a first answer may differ.
+            answers = [presser.trial(device) for _ in range(2)]
+            if any(answers):
+                trials.clear()
+                answers = [presser.trial(device) for _ in range(_TRIALS)]
+        finally:
+            self._trials = None
+        trials = [trial for trial in trials if trial.changed.any()]
+        if 2 * len(trials) <= len(answers):
+            return (
+                f"Nothing in the game's window answers {device} presses.",
+                "Choose inputs that change the view with --key or --button, skip menus with "
+                "--start, or move to where the answer is not covered by animation.",
+            )
+        fixed = self._given is None and scene.narrow(trials)
+        self._start_watching(scene.region)
+        deadline_ns = time.monotonic_ns() + _VERIFY_NS
+        if fixed or self._given:
+            self._look_until(scene.avoid, deadline_ns)
+        elif self._look_until(scene.answer, deadline_ns):
+            return _BUSY
+        self._stop_watching()
+        pairs = [(trial, trial.changed & scene.watched) for trial in trials]
+        if not all(tiles.any() for _, tiles in pairs):
+            return _BUSY
+        slowest_ns = max(int(trial.first_ns[tiles].min()) for trial, tiles in pairs)
+        lasted_ns = max(int(trial.last_ns[tiles].max()) - trial.press_ns for trial, tiles in pairs)
+        self._slowest_ns = max(self._slowest_ns, round(1.5 * slowest_ns))
+        self._settle_ns = max(self._settle_ns, self._slowest_ns, lasted_ns + 20 * MS)
+        return None
+
+    def _look_until(self, take: Callable[[Look], Any], deadline_ns: float) -> bool:
+        """Pass on each change until `take` returns true."""
+        watch = self._watch
+        assert watch is not None
+        while self._recorder.wait_for(lambda: watch.dirty, deadline_ns, 50 * MS, eager=True):
+            if take(watch.look()):
+                return True
+            if time.monotonic_ns() > deadline_ns:
+                break
+        return False
+
+    def _window(self) -> Any:
+        if (main := self._capture.target.main) is None:
+            self._recorder.wait_for(lambda: self._capture.target.main, time.monotonic_ns() + SECOND)
+        if (main := main or self._capture.target.main) is None:
+            raise MeasureError("The game's window is gone.")
+        return main
+
+    def _visible(self) -> Box:
+        """The server reads only what is on the screen."""
+        main, screen = self._window(), self._capture.display.screen()
+        origin = self._capture.target.window(main.id).translate_coords(screen.root, 0, 0)
+        on_screen = Box(origin.x, origin.y, screen.width_in_pixels, screen.height_in_pixels)
+        visible = Box(0, 0, main.width, main.height).overlap(on_screen)
+        if visible is None:
+            raise MeasureError("The game's window is off the screen.")
+        if self._given and self._given.overlap(visible) != self._given:
+            raise UsageError(
+                f"--region reaches outside the visible part of the {main.width}x{main.height} "
+                "window."
+            )
+        return self._given or visible
+
+    def _start_watching(self, box: Box) -> None:
+        self._watch = PixelWatch(self._capture.events, self._window().id, box)
+
+    def _stop_watching(self) -> None:
+        if self._watch:
+            self._watch.close()

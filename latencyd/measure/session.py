@@ -1,0 +1,298 @@
+"""One measurement from start to finish."""
+
+import contextlib
+import random
+import time
+from dataclasses import asdict, dataclass, replace
+from datetime import datetime
+from typing import Any
+
+from Xlib.error import ConnectionClosedError
+
+from latencyd import __version__
+from latencyd.analysis.joins import MAX_IN_FLIGHT
+from latencyd.errors import LatencydError, MeasureError
+from latencyd.inject.screen import ScreenKeeper
+from latencyd.measure.capture import Capture
+from latencyd.measure.hands import Hands, SeatDevices, new_devices
+from latencyd.measure.marks import Marks
+from latencyd.measure.options import MAX_PRESSES, Options
+from latencyd.measure.presser import Listener, Presser
+from latencyd.measure.readiness import Readiness, no_display
+from latencyd.measure.recorder import FOREVER, Recorder
+from latencyd.measure.remote import Remote
+from latencyd.measure.stamp_listener import StampListener
+from latencyd.measure.subject import Subject
+from latencyd.probes.gpu import GpuProbe
+from latencyd.probes.load import LoadProbe
+from latencyd.recording.machine import describe_machine
+from latencyd.recording.sink import Sink
+from latencyd.units import SECOND
+from latencyd.x11.connection import Address
+from latencyd.x11.server import monitor_refresh_hz
+from latencyd.x11.windows import TopLevel
+
+_LAST_FRAMES_NS = 2 * SECOND
+# A much larger window this soon is the game itself, and what came before was its splash screen.
+_SPLASH_NS = 30 * SECOND
+_SPLASH_AREA = 1.5
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where the game shows itself."""
+
+    address: Address | None
+    wayland: bool = False
+    """Without an X display, there is a compositor that the game could be on."""
+    seat: SeatDevices = new_devices
+
+
+class _End(Exception):
+    """The run has ended as it should."""
+
+    def __init__(self, time_ns: float | None = None) -> None:
+        self.time_ns = round(time_ns) if time_ns else time.monotonic_ns()
+
+
+class _NewWindow(Exception):
+    """What was measured so far was not the game's real window."""
+
+
+class Session:
+    """`run` returns if the run is complete. If it raises, `began` says whether it is worth keeping."""
+
+    def __init__(
+        self, options: Options, subject: Subject, place: Place, sink: Sink, remote: Remote
+    ) -> None:
+        seed = random.getrandbits(32) if options.seed is None else options.seed
+        self._options = replace(options, seed=seed)
+        self._subject, self._place, self._sink, self._remote = subject, place, sink, remote
+        self._marks = Marks(options)
+        self._presser: Presser | None = None
+        self._window: TopLevel | None = None
+        self._start_ns: int | None = None
+        self._game: dict[str, Any] = {"launched": subject.launched}
+        self.began = False
+
+    def run(self) -> None:
+        options = self._options
+        self._sink.describe(
+            latencyd=__version__,
+            mode=options.mode,
+            label=options.label,
+            rig=options.rig,
+            started=datetime.now().astimezone().isoformat(timespec="seconds"),
+            waits_for_start=True,
+            options=asdict(options),
+            machine=describe_machine(),
+        )
+        try:
+            with contextlib.ExitStack() as stack:
+                self._run(stack)
+        except ConnectionClosedError as error:
+            raise MeasureError("The X server closed the connection.") from error
+
+    def _run(self, stack: contextlib.ExitStack) -> None:
+        self._set_up(stack)
+        end_ns = None
+        try:
+            self._subject.start()
+            self._measure(stack)
+            end_ns = time.monotonic_ns()
+            self._await_last_frames()
+        except _End as end:
+            end_ns = end.time_ns
+            if not self.began:
+                raise MeasureError("Stopped before the measurement began.") from None
+            self._await_last_frames()
+        finally:
+            unsettled_ns = self._presser and self._presser.unsettled_ns
+            end_ns = end_ns or time.monotonic_ns()
+            if self.began:
+                ends_ns = (end_ns, self._marks.until_ns, unsettled_ns and unsettled_ns - 1)
+                self._sink.event("end", time_ns=min(filter(None, ends_ns)))
+                with contextlib.suppress(ConnectionClosedError, LatencydError):
+                    self._recorder.finish(game_ended=self._subject.ending() is not None)
+
+    def _set_up(self, stack: contextlib.ExitStack) -> None:
+        """All that must be in place before the game starts."""
+        options, subject, sink = self._options, self._subject, self._sink
+        self._hold = None
+        if options.boost:
+            from latencyd.gpu.hold import ClockHold
+
+            method: Any = options.boost_method
+            self._hold = ClockHold(sink, method, subject.pids)
+            stack.callback(self._hold.close)
+        capture = None
+        if self._place.address:
+            owns = None if subject.anonymous else subject.owns
+            capture = Capture(
+                self._place.address, sink, owns, options.window, options.mode == "pixel"
+            )
+            stack.callback(capture.close)
+        elif subject.anonymous or options.mode == "pixel":
+            raise no_display()
+        self._capture = capture
+        self._recorder = Recorder(sink, capture, self._check)
+        display = capture.display if capture else None
+        sink.describe(display=capture.facts if capture else {"server": None})
+        screen = ScreenKeeper(display)
+        stack.callback(screen.close)
+        if not capture or capture.facts["server"] in ("xorg", "xwayland"):
+            from latencyd.probes.drm import DrmProbe
+
+            self._add_probe(stack, DrmProbe(sink, display, self._window_id))
+        self._hands = None
+        if options.presses_anything:
+            self._hands = Hands(options, self._recorder, screen, self._place.seat, stack)
+
+    def _add_probe(self, stack: contextlib.ExitStack, probe: Any) -> None:
+        stack.callback(probe.close)
+        self._recorder.probes.append(probe)
+
+    def _window_id(self) -> int | None:
+        main = self._capture and self._capture.target.main
+        return main.id if main else None
+
+    def _measure(self, stack: contextlib.ExitStack) -> None:
+        ready = Readiness(
+            self._options, self._subject, self._recorder, self._remote, self._place.wayland
+        )
+        ready.await_game()
+        if self._hold:
+            self._hold.engage()
+        self._add_probe(stack, GpuProbe(self._sink, self._subject.pids))
+        self._add_probe(stack, LoadProbe(self._sink, self._subject.pids))
+        ready_ns = time.monotonic_ns()
+        if self._hands and self._window_id() is None and self._has_feedback():
+            self._hands.go_blind()
+        mark_ns = ready.await_start(self._marks)
+        if mark_ns and self._hold:
+            mark_ns = max(mark_ns, ready_ns)
+        if self._hands:
+            ready.await_focus(self._hands)
+            self._hands.choose()
+        while True:
+            try:
+                return self._attempt(ready, mark_ns)
+            except _NewWindow:
+                self._window = self._start_ns = None
+                self._sink.warn(
+                    "splash_screen", "The game opened a larger window, and the run began again."
+                )
+                ready.await_game()
+                if self._hands:
+                    ready.await_focus(self._hands)
+
+    def _attempt(self, ready: Readiness, mark_ns: int | None) -> None:
+        options, recorder, hands = self._options, self._recorder, self._hands
+        self._describe_game()
+        script = options.parsed_script()
+        if hands and not script:
+            self._remote.waiting("the game to answer")
+            self._presser = Presser(options, recorder, hands, self._listener(ready))
+            self._presser.warm_up()
+        if hands:
+            self._settle_on_window()
+        self._start_ns = mark_ns or time.monotonic_ns()
+        self._sink.event("start", time_ns=self._start_ns)
+        self.began = True
+        if hands and script:
+            from latencyd.measure.player import Player
+
+            Player(recorder, hands, self._marks.note).play(script, options.seed, self._pressed)
+            # Its last press may be followed by no sleep.
+            recorder.sleep_until(time.monotonic_ns() + SECOND // 4)
+        elif self._presser:
+            self._presser.run(self._pressed)
+        else:
+            recorder.sleep_until(FOREVER)
+
+    def _listener(self, ready: Readiness) -> Listener:
+        if self._options.mode == "pixel":
+            from latencyd.measure.pixel_listener import PixelListener
+
+            return PixelListener(self._recorder, self._options.region, ready, self._remote)
+        assert self._recorder.stamps is not None
+        return StampListener(self._recorder, self._recorder.stamps)
+
+    def _has_feedback(self) -> bool:
+        return bool(self._recorder.stamps and self._recorder.stamps.has("displayed"))
+
+    def _describe_game(self) -> None:
+        self._game |= self._subject.facts()
+        if self._capture and (main := self._capture.target.main):
+            self._window = main
+            self._game |= {"pid": main.pid, "title": main.title, "size": [main.width, main.height]}
+            facts, window = self._capture.facts, self._capture.target.window(main.id)
+            refresh_hz = facts["refresh_hz"] or monitor_refresh_hz(self._capture.display, window)
+            self._sink.describe(display=facts | {"refresh_hz": refresh_hz})
+        self._sink.describe(game=self._game)
+
+    def _settle_on_window(self) -> None:
+        self._window = None
+        if self._capture:
+            self._capture.target.keep_process()
+
+    def _pressed(self, sent: int) -> None:
+        options = self._options
+        open_ended = options.script or options.precision or options.press_count == MAX_PRESSES
+        total = None if open_ended else options.press_count * len(options.devices)
+        if not options.duration or total:
+            self._remote.measuring(sent, total, "presses")
+
+    def _await_last_frames(self) -> None:
+        """The frames that hold the last press may still be queued."""
+        if self._hands and self._subject.ending() is None:
+            recorder = self._recorder
+            recorder.catch_up()
+            enough, deadline_ns = recorder.frames + MAX_IN_FLIGHT, time.monotonic_ns()
+            deadline_ns += _LAST_FRAMES_NS if self._options.mode == "reflex" else SECOND // 4
+            recorder.wait_for(lambda: recorder.frames >= enough, deadline_ns, checked=False)
+
+    def _check(self) -> None:
+        """Raises when the run is over, for whatever reason."""
+        options, now_ns = self._options, time.monotonic_ns()
+        if self._remote.stop_requested:
+            raise _End
+        if self._start_ns is not None:
+            if options.duration and now_ns >= self._start_ns + options.duration * SECOND:
+                raise _End(self._start_ns + options.duration * SECOND)
+            if not self._hands or (options.duration and not options.presses):
+                self._remote.measuring((now_ns - self._start_ns) / SECOND, options.duration, "s")
+        ending = self._subject.ending()
+        if ending:
+            self._recorder.catch_up()
+        self._marks.read(self._recorder.stamps)
+        if self._marks.until_ns and self._start_ns is not None:
+            raise _End(self._marks.until_ns)
+        if ending:
+            self._game_ended(ending.how, ending.clean)
+        if self._capture:
+            self._watch_windows(self._capture, now_ns)
+
+    def _game_ended(self, how: str, clean: bool) -> None:
+        options = self._options
+        if not self.began:
+            if self._capture is None and not self._place.wayland and not self._has_feedback():
+                raise no_display()
+            raise MeasureError(
+                f"The game {how} before it could be measured.", "Check that it runs by itself."
+            )
+        if clean and not (self._hands or options.duration or options.until):
+            raise _End
+        raise MeasureError(f"The game {how} before the run was over.")
+
+    def _watch_windows(self, capture: Capture, now_ns: int) -> None:
+        target = capture.target
+        if len(target.bystanders) != len(self._game.get("bystanders", ())):
+            self._game["bystanders"] = sorted(target.bystanders)
+            self._sink.describe(game=self._game)
+        first, main = self._window, target.main
+        if first and main and main.id != first.id:
+            if main.area >= _SPLASH_AREA * first.area or not self.began:
+                raise _NewWindow
+        elif first and self._start_ns and now_ns - self._start_ns > _SPLASH_NS:
+            self._settle_on_window()

@@ -1,0 +1,110 @@
+"""Parses stamp lines in bulk, and says what is wrong with those that it leaves out."""
+
+import re
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from latencyd.analysis.arrays import values
+from latencyd.inject.controls import DEVICES
+from latencyd.recording.sink import arrow
+from latencyd.units import MS, SECOND
+
+MAX_LINE_BYTES = 1024
+MAX_STAGES = 64
+DAMAGED, WRONG_CLOCK, TOO_MANY_STAGES = "damaged_stamps", "wrong_clock", "too_many_stages"
+
+_LINE = (
+    r"^[0-9]{1,19}[ \t]+[0-9]{1,18}[ \t]+[A-Za-z_][A-Za-z0-9_.:-]{0,63}([ \t][^\x{fffd}\x00]*)?$"
+)
+# A line that was cut off runs into the next one's timestamp.
+_TORN = re.compile(r"[0-9]{6}")
+_DETAILS = {"present_start": r"^[0-9]{1,18}$", "input": f"(?i)^({'|'.join(DEVICES)})$"}
+# Only presentation feedback can name a moment that is still to come.
+_AHEAD_NS = {"displayed": SECOND // 10, "gpu_done": 2 * MS}
+
+
+@dataclass
+class Parsed:
+    time_ns: np.ndarray
+    frame: np.ndarray
+    stage: np.ndarray
+    """Places in the parser's `stages`."""
+    detail: pa.Array
+    rejected: dict[str, tuple[int, str]] = field(default_factory=dict)
+    """For each kind of fault, how many lines had it, and the first."""
+
+
+class StampParser:
+    def __init__(self) -> None:
+        self.stages: list[str] = []
+
+    def parse(self, data: bytes, earliest_ns: int, now_ns: int) -> Parsed:
+        """`data` is whole lines, written between the two times."""
+        lines = _lines(data)
+        rejected: dict[str, tuple[int, str]] = {}
+
+        def reject(fault: str, among: pa.Array, bad: np.ndarray) -> None:
+            if bad.any():
+                count, first = rejected.get(fault) or (0, among[int(bad.argmax())].as_py()[:80])
+                rejected[fault] = count + int(bad.sum()), first
+
+        length = values(pc.binary_length(lines))
+        good = _flags(pc.match_substring_regex(lines, _LINE)) & (length <= MAX_LINE_BYTES)
+        if not good.all():
+            reject(DAMAGED, lines, ~good & (length > 0))
+            lines = lines.take(arrow(np.flatnonzero(good)))
+
+        words = pc.ascii_split_whitespace(lines, max_splits=3)
+        flat, offsets = words.values, values(words.offsets)
+        first, has_detail = offsets[:-1], np.diff(offsets) > 3
+        time_ns = values(flat.take(arrow(first)).cast(pa.uint64())).view(np.int64)
+        frame = values(flat.take(arrow(first + 1)).cast(pa.int64()))
+        named = flat.take(arrow(first + 2)).dictionary_encode()
+        codes = np.array([self._code(n.lower()) for n in named.dictionary.to_pylist()], np.int16)
+        stage = codes[values(named.indices)]
+        detail = flat.take(arrow(first + 3, valid=has_detail))
+
+        damaged = stage == -1
+        for name, pattern in _DETAILS.items():
+            if len(rows := np.flatnonzero(self.is_stage(stage, name) & has_detail)):
+                damaged[rows] = ~_flags(pc.match_substring_regex(detail.take(arrow(rows)), pattern))
+        ahead_ns = np.array([_AHEAD_NS.get(name, 0) for name in self.stages] + [0, 0])
+        mistimed = (time_ns < earliest_ns) | (time_ns > now_ns + ahead_ns[stage])
+        reject(DAMAGED, lines, damaged)
+        reject(TOO_MANY_STAGES, lines, stage == -2)
+        reject(WRONG_CLOCK, lines, mistimed & ~damaged & (stage >= 0))
+        if (bad := damaged | mistimed | (stage < 0)).any():
+            rows = np.flatnonzero(~bad)
+            return Parsed(
+                time_ns[rows], frame[rows], stage[rows], detail.take(arrow(rows)), rejected
+            )
+        return Parsed(time_ns, frame, stage, detail, rejected)
+
+    def is_stage(self, stage: np.ndarray, name: str) -> np.ndarray:
+        chosen: np.ndarray = stage == (self.stages.index(name) if name in self.stages else -3)
+        return chosen
+
+    def _code(self, name: str) -> int:
+        """-1 for a damaged name, -2 for one too many."""
+        if name not in self.stages:
+            if _TORN.search(name):
+                return -1
+            if len(self.stages) == MAX_STAGES:
+                return -2
+            self.stages.append(name)
+        return self.stages.index(name)
+
+
+def _lines(data: bytes) -> pa.Array:
+    text = data.decode("utf-8-sig", errors="replace").encode()
+    offsets = np.flatnonzero(np.frombuffer(b"\n" + text, np.uint8) == ord("\n")).astype(np.int32)
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(text)]
+    return pc.ascii_trim_whitespace(pa.Array.from_buffers(pa.string(), len(offsets) - 1, buffers))
+
+
+def _flags(array: pa.Array) -> np.ndarray:
+    flags: np.ndarray = values(array.cast(pa.uint8())) > 0
+    return flags

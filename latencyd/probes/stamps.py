@@ -1,0 +1,158 @@
+"""Follows the file that a game appends its stage stamps to."""
+
+import os
+import time
+from collections import deque
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from latencyd.measure.sweeper import free_until
+from latencyd.probes.stamp_lines import (
+    DAMAGED,
+    MAX_LINE_BYTES,
+    MAX_STAGES,
+    TOO_MANY_STAGES,
+    WRONG_CLOCK,
+    Parsed,
+    StampParser,
+)
+from latencyd.recording.sink import Sink, arrow, arrow_text
+from latencyd.recording.streams import STAMPS
+from latencyd.units import SECOND
+
+_READ_BYTES = 4 << 20
+_KEEP_BYTES = 1 << 20
+# A game that buffers its lines may hand them over this late.
+_MAX_DELAY_NS = 30 * SECOND
+_HISTORY = 64
+_STEP_STAGES = (
+    *("input_sample", "sim_start", "sim_end", "submit_start", "submit_end"),
+    *("present_start", "displayed"),
+)
+_FAULTS = {
+    DAMAGED: "stamp lines are damaged or cut off and were left out (first: {first!r}). Write "
+    "whole lines, '<ns> <frame> <stage> [<detail>]', in one call to a file opened for appending.",
+    WRONG_CLOCK: "stamps are not CLOCK_MONOTONIC nanoseconds and were left out (first: {first!r}, "
+    "read at {now_ns}).",
+    TOO_MANY_STAGES: f"stamps were left out because the game uses more than {MAX_STAGES} stage "
+    "names (first: {first!r}).",
+}
+
+
+@dataclass(frozen=True)
+class StampFile:
+    descriptor: int
+    since_ns: int | None = None
+    """When the game was launched with this file empty; None to read only what comes from now."""
+    disposable: bool = False
+    """What has been read may be freed. The descriptor is then open for writing too."""
+
+
+class StampProbe:
+    def __init__(self, file: StampFile, sink: Sink) -> None:
+        self._file, self._sink = file, sink
+        self._parser = StampParser()
+        self._offset = os.fstat(file.descriptor).st_size if file.since_ns is None else 0
+        self._mid_line = (
+            self._offset > 0 and os.pread(file.descriptor, 1, self._offset - 1) != b"\n"
+        )
+        self._partial = b""
+        self._freed = 0
+        self._read_ns = time.monotonic_ns()
+        self._faults: dict[str, tuple[int, str]] = {}
+        self._step_stage: str | None = None
+        self.lines = 0
+        self.steps = 0
+        self.recent_ns: list[int] = []
+        """When the latest frames began."""
+        self.acknowledged_ns: dict[str | None, int] = {}
+        """The newest input stamp for each device."""
+        self.fresh_marks: deque[tuple[int, str]] = deque(maxlen=4096)
+        """For the reader to take."""
+
+    def has(self, stage: str) -> bool:
+        return self.lines > 0 and stage in self._parser.stages
+
+    def store(self) -> None:
+        """Read and parse what the game has written until now."""
+        started_ns = time.monotonic_ns()
+        size = os.fstat(self._file.descriptor).st_size
+        if size < self._offset:  # The game began the file again.
+            self._offset, self._freed, self._partial, self._mid_line = 0, 0, b"", False
+        while self._offset < size:
+            data = os.pread(self._file.descriptor, _READ_BYTES, self._offset)
+            if not data:
+                break
+            self._offset += len(data)
+            self._take(data)
+            if time.monotonic_ns() - started_ns > SECOND:
+                return  # Written faster than it can be read; the rest waits its turn.
+        self._read_ns = started_ns
+        if self._file.disposable and self._offset - self._freed > 2 * _KEEP_BYTES:
+            self._freed = free_until(self._file.descriptor, self._freed, self._offset - _KEEP_BYTES)
+
+    def problem(self) -> str | None:
+        """What is wrong with the lines, for when none could be used."""
+        return " ".join(map(self._message, self._faults)) or None
+
+    def finish(self, game_ended: bool) -> None:
+        self.store()
+        # A game that is still running may be in the middle of a buffered line.
+        if game_ended and self._partial.strip():
+            self._count(DAMAGED, 1, self._partial[:80].decode(errors="replace"))
+        for fault in self._faults:
+            self._sink.warn(fault, self._message(fault), again=True)
+
+    def _take(self, data: bytes) -> None:
+        if self._mid_line:
+            _, newline, data = data.partition(b"\n")
+            self._mid_line = not newline
+        whole, newline, self._partial = (self._partial + data).rpartition(b"\n")
+        if len(self._partial) > MAX_LINE_BYTES:
+            self._count(DAMAGED, 1, self._partial[:80].decode(errors="replace"))
+            self._partial, self._mid_line = b"", True
+        if not newline:
+            return
+        earliest_ns = max(self._file.since_ns or 0, self._read_ns - _MAX_DELAY_NS)
+        parsed = self._parser.parse(whole + newline, earliest_ns, time.monotonic_ns())
+        for fault, (count, first) in parsed.rejected.items():
+            self._count(fault, count, first)
+        if len(parsed.time_ns):
+            names = arrow_text(self._parser.stages)
+            self._sink.extend(
+                STAMPS,
+                time_ns=parsed.time_ns,
+                frame=parsed.frame,
+                stage=pa.DictionaryArray.from_arrays(arrow(parsed.stage), names, safe=False),
+                detail=parsed.detail,
+            )
+            self._follow(parsed)
+
+    def _follow(self, parsed: Parsed) -> None:
+        """Keep what the press schedule and the start and end conditions need at once."""
+        self.lines += len(parsed.time_ns)
+        for row in np.flatnonzero(self._parser.is_stage(parsed.stage, "input")):
+            device = parsed.detail[row].as_py()
+            self.acknowledged_ns[device and device.lower()] = int(parsed.time_ns[row])
+        for row in np.flatnonzero(self._parser.is_stage(parsed.stage, "mark")):
+            self.fresh_marks.append((int(parsed.time_ns[row]), parsed.detail[row].as_py() or ""))
+        stage = next((name for name in _STEP_STAGES if self.has(name)), None)
+        if stage != self._step_stage:
+            self._step_stage, self.recent_ns = stage, []
+        if stage:
+            began_ns = parsed.time_ns[self._parser.is_stage(parsed.stage, stage)]
+            self.steps += len(began_ns)
+            self.recent_ns = sorted(self.recent_ns + began_ns[-_HISTORY:].tolist())[-_HISTORY:]
+
+    def _count(self, fault: str, count: int, first: str) -> None:
+        if fault not in self._faults:
+            self._faults[fault] = 0, _FAULTS[fault].format(first=first, now_ns=time.monotonic_ns())
+        total, text = self._faults[fault]
+        self._faults[fault] = total + count, text
+        self._sink.warn(fault, f"At least {self._message(fault)}")
+
+    def _message(self, fault: str) -> str:
+        count, text = self._faults[fault]
+        return f"{count} {text}"

@@ -1,0 +1,232 @@
+"""One run on one screen."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from rich.console import Console, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from latencyd.analysis.arrays import known
+from latencyd.analysis.summary import Analysis
+from latencyd.report.text import printable
+from latencyd.units import MS
+
+Block = dict[str, Any]
+
+SOURCES = {
+    "scan-out": "the start of scan-out, from the kernel's flip",
+    "tearing": "when tearing flips were reported",
+    "copy": "when frames were copied; a compositor's delay is missing",
+    "compositor-tick": "the compositor's frame callbacks, not scan-out",
+    "hand-off": "hand-offs to the compositor, not screen times",
+    "virtual": "a virtual screen's imitated refresh",
+    "remote": "when a remote server's events arrived",
+    "drawing": "when the game drew, to the millisecond, not when it was shown",
+    "game": "the game's own presentation feedback",
+}
+_COLOURS = ("cyan", "green", "yellow", "magenta", "blue", "red")
+_FILLS = "█▓▒░"
+_BAR_WIDTH = 60
+_BINS = 6
+_SECTIONS = 6
+
+
+def print_report(analysis: Analysis) -> None:
+    console = Console(highlight=False, markup=False, emoji=False)
+    for part in _parts(analysis, console.options.ascii_only):
+        console.print(part)
+
+
+def _parts(analysis: Analysis, plain: bool) -> Iterator[RenderableType]:
+    summary = analysis.summary
+    yield from _heading(summary, analysis.recording.description)
+    if summary["latency"]:
+        yield _latency(summary["latency"])
+    yield from stage_bar(summary, plain)
+    yield from _pacing(summary)
+    yield from _histogram(analysis, plain)
+    yield from _hardware(summary)
+    yield from _sections(summary["sections"])
+    yield ""
+    notes = Table.grid(padding=(0, 1))
+    for finding in summary["diagnosis"]:
+        notes.add_row(Text(">", "bold green"), printable(finding["message"]))
+    for warning in summary["warnings"]:
+        notes.add_row(Text("!", "bold yellow"), printable(warning["message"]))
+    yield notes
+
+
+def number(value: float | None, digits: int = 1) -> str:
+    return "-" if value is None else f"{value:.{digits}f}"
+
+
+def table(title: str, *columns: str) -> Table:
+    grid = Table(box=None, pad_edge=False, header_style="bold")
+    grid.add_column(f"\n{title}")
+    for column in columns:
+        grid.add_column(column, justify="right", no_wrap=True)
+    return grid
+
+
+def _heading(summary: Block, description: Block) -> Iterator[RenderableType]:
+    name = summary["label"] or description.get("game", {}).get("title")
+    refresh = summary["refresh_hz"]
+    facts = (
+        summary["section"] and f"section {summary['section']}",
+        summary["mode"],
+        f"{number(summary['duration_s'])} s",
+        refresh and f"{refresh:g} Hz",
+        summary["injector"] and f"presses by {summary['injector']}",
+        not summary["complete"] and "INCOMPLETE",
+    )
+    yield Text.assemble(
+        (printable(f"{name}: ") if name else "", "bold"),
+        printable(", ".join(map(str, filter(None, facts)))),
+    )
+    if summary["path"]:
+        yield Text(printable(summary["path"]), "dim", overflow="fold")
+    if source := summary["screen_source"]:
+        meaning = f" ({SOURCES[source]})" if source in SOURCES else ""
+        yield printable(f"Screen times: {source}{meaning}")
+    else:
+        yield "Screen times: none; the figures are from swap calls"
+
+
+def _latency(latency: Block) -> Table:
+    grid = table("Input to screen, ms", "median", "95% interval", "p90", "p99", "max", "answered")
+    for device, block in latency.items():
+        answered = f"{block['answered']}/{block['sent']}"
+        if times := block["input_to_screen_ms"]:
+            median = Text(">= " * bool(block["lower_bound"]) + number(times["p50"]), "bold")
+            interval = " to ".join(map(number, times["p50_ci"])) if times["p50_ci"] else "too few"
+            rest = (number(times[name]) for name in ("p90", "p99", "max"))
+            grid.add_row(printable(device), median, interval, *rest, answered)
+        else:
+            grid.add_row(printable(f"{device}: {block['reason']}"), *"-----", answered)
+    rates = [
+        f"{device} {number(block['false_trigger_pct'], 0)}% of {block['control_trials']}"
+        for device, block in latency.items()
+        if block.get("control_trials")
+    ]
+    if rates:
+        grid.caption = f"False triggers in trials with no press: {', '.join(rates)}"
+        grid.caption_justify = "left"
+    return grid
+
+
+def stage_bar(summary: Block, plain: bool, full_ms: float | None = None) -> Iterator[Text]:
+    """The first device's stages or, without presses, the frames'. `full_ms` fills the width."""
+    stages = next((b["stages_ms"] for b in summary["latency"].values() if b["stages_ms"]), None)
+    stages = stages or {
+        name: times
+        for name, times in summary["stages_ms"].items()
+        if name in ("sim", "render_wait", "submit", "hold", "gpu", "queue")
+    }
+    total = sum(times["mean"] for times in stages.values())
+    shown = {name: t["mean"] for name, t in stages.items() if t["mean"] >= 0.01 * total > 0}
+    if len(shown) < 2:
+        return
+    bar, legend = Text(), Text()
+    for index, (name, mean) in enumerate(shown.items()):
+        fill, colour = ("#=+-" if plain else _FILLS)[index % 4], _COLOURS[index % len(_COLOURS)]
+        bar.append(fill * max(1, round(_BAR_WIDTH * mean / (full_ms or total))), colour)
+        legend.append(fill, colour).append(f" {name.replace('_', ' ')} {mean:.1f}  ")
+    yield bar.append(f" {total:.1f} ms mean")
+    yield legend
+
+
+def _pacing(summary: Block) -> Iterator[RenderableType]:
+    grid = table("Frames, ms", "fps", "1% low", "median", "p99", "max", "jitter", "judder")
+    for name, label in (("display", "on screen"), ("present", "presented")):
+        if block := summary[name]:
+            times = (block["frame_time_ms"][key] for key in ("p50", "p99", "max"))
+            judder = block["judder_ms"] and block["judder_ms"]["mean"]
+            grid.add_row(
+                label,
+                Text(number(block["fps"]), "bold"),
+                number(block["low_1pct_fps"]),
+                *(number(value, 2) for value in (*times, block["jitter_ms"], judder)),
+            )
+    if not grid.row_count:
+        yield f"\nNo frame times: {summary['unknown']['display']}."
+        return
+    yield grid
+    counts, display, depth = summary["frames"], summary["display"] or {}, summary["queue_depth"]
+    facts = [f"{count} {name}" for name, count in counts.items() if count is not None]
+    facts += [f"{depth['p50']:g} in flight"] if depth else []
+    for key, label in (("repeats_pct", "repeats"), ("off_slot_pct", "off slot")):
+        facts += [f"{display[key]:.1f}% {label}"] if display.get(key) is not None else []
+    yield ", ".join(facts)
+    yield Text("1% low: 1000 / mean time of the slowest 1% of frames", "dim")
+
+
+def _histogram(analysis: Analysis, plain: bool) -> Iterator[RenderableType]:
+    cadence = analysis.display if analysis.summary["display"] else analysis.present
+    if cadence is None:
+        return
+    times = known(analysis.timeline.pick(cadence.interval, cadence.at, skip=1)) / MS
+    block = analysis.summary["display"] or analysis.summary["present"]
+    if not block or (median := block["frame_time_ms"]["p50"]) <= 0:
+        return
+    # Bins around the median, widening towards the long frames, so that one hitch shows as one.
+    edges = median * np.array([0.75, 0.95, 1.05, 1.5, 2.5])
+    counts = np.bincount(np.searchsorted(edges, times), minlength=_BINS)
+    names = [f"{edge:.{1 if median >= 4 else 2}f}" for edge in edges]
+    labels = [
+        f"< {names[0]}",
+        *map("-".join, zip(names, names[1:], strict=False)),
+        f"> {names[-1]}",
+    ]
+    grid = Table.grid(padding=(0, 1))
+    grid.add_column(justify="right")
+    used = np.flatnonzero(counts)
+    for index in range(used[0], used[-1] + 1):
+        width = int(np.ceil(48 * counts[index] / counts.max()))
+        bar = Text(("#" if plain else "█") * width, "cyan")
+        grid.add_row(f"{labels[index]} ms", Text.assemble(bar, f" {counts[index]}"))
+    yield grid
+
+
+def _hardware(summary: Block) -> Iterator[str]:
+    vrr, gpu, estimate = summary["vrr"], summary["gpu"], summary["scanout_estimate"]
+    shares = [
+        f"{label} {vrr[key]:.1f}%"
+        for key, label in (("requested_pct", "requested"), ("coverage_pct", "coverage"))
+        if vrr[key] is not None
+    ]
+    reason = f" ({vrr['reason']})" if vrr["reason"] else ""
+    yield printable(f"VRR: {', '.join(shares) or 'unknown'}{reason}")
+    if gpu:
+        units = (("core_mhz", "MHz"), ("load_pct", "% load"), ("power_w", "W"))
+        facts = [f"{gpu[key]['mean']:.0f} {unit}" for key, unit in units if gpu[key]]
+        if gpu["energy_per_frame_mj"] is not None:
+            facts.append(f"{gpu['energy_per_frame_mj']:.0f} mJ a frame")
+        yield printable(f"GPU: {', '.join([*facts, *filter(None, [gpu['performance_mode']])])}")
+    if estimate and estimate["tick_to_scanout_ms"]:
+        later = estimate["tick_to_scanout_ms"]["p50"]
+        yield f"Scan-out, estimated from the kernel's vblanks: {later:.1f} ms after the tick"
+
+
+def _sections(sections: Block) -> Iterator[RenderableType]:
+    if not sections:
+        return
+    grid = table("Section", "s", "fps", "p99 ms", "median latency, ms")
+    for name, block in list(sections.items())[:_SECTIONS]:
+        rate = block["display"] or block["present"]
+        medians = [
+            f"{device} {each['input_to_screen_ms']['p50']:.1f}"
+            for device, each in block["latency"].items()
+            if each["input_to_screen_ms"]
+        ]
+        grid.add_row(
+            printable(name)[:32],
+            number(block["duration_s"]),
+            number(rate and rate["fps"]),
+            number(rate and rate["frame_time_ms"]["p99"], 2),
+            printable(", ".join(medians)) or "-",
+        )
+    yield grid
+    if len(sections) > _SECTIONS:
+        yield f"and {len(sections) - _SECTIONS} more: see --json or --section"

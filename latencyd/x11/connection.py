@@ -1,0 +1,91 @@
+"""Opens X connections, and turns their failures into errors that a user can act on."""
+
+import contextlib
+import io
+import os
+import threading
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from Xlib import error
+from Xlib.display import Display
+from Xlib.protocol import display as protocol
+from Xlib.protocol import event
+
+from latencyd.errors import MeasureError
+
+_environment_lock = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Address:
+    display: str
+    authority: str | None = None
+    """The cookie file; None for this process's own."""
+
+    def environment(self) -> dict[str, str]:
+        return {"DISPLAY": self.display} | (
+            {"XAUTHORITY": self.authority} if self.authority else {}
+        )
+
+
+class _Bare(protocol.Display):  # type: ignore[misc]
+    resource_classes: ClassVar[dict[str, type]] = {}
+
+
+def connect(address: Address) -> Display:
+    """Errors of requests without a reply are ignored: other programs' windows go at any time."""
+    display = _open(Display, address)
+    display.set_error_handler(lambda *_: None)
+    # python-xlib 0.33 files RandR's errors under the core protocol's first three codes.
+    for code in range(3):
+        display.display.error_classes[code] = error.xerror_class.get(code, error.XError)
+    return display
+
+
+def connect_bare(address: Address) -> protocol.Display:
+    """A connection without python-xlib's extensions and key map."""
+    return _open(_Bare, address)
+
+
+def disconnect(display: Display) -> None:
+    with contextlib.suppress(error.ConnectionClosedError):
+        display.close()
+
+
+def _open(opener: Any, address: Address) -> Any:
+    # Without the protocol, python-xlib would try TCP when the local socket fails.
+    name = f"unix/{address.display}" if address.display.startswith(":") else address.display
+    try:
+        # python-xlib prints a warning about an empty cookie file, which would spoil --json.
+        with _authority(address.authority), contextlib.redirect_stdout(io.StringIO()):
+            # python-xlib adds each server's extension codes to tables that all connections share.
+            protocol.Display.event_classes = events = event.event_class.copy()
+            protocol.Display.error_classes = errors = error.xerror_class.copy()
+            opened = opener(name)
+            connection = getattr(opened, "display", opened)
+            connection.event_classes, connection.error_classes = events, errors
+            return opened
+    except (error.DisplayError, error.ConnectionClosedError, OSError, OverflowError) as failure:
+        reason = getattr(failure, "msg", None) or str(failure)
+        reason = reason.decode(errors="replace") if isinstance(reason, bytes) else reason
+        raise MeasureError(
+            f"Cannot open the X display {address.display}: {reason.strip()}",
+            "Set DISPLAY and XAUTHORITY as the game has them, or use --headless.",
+        ) from failure
+
+
+@contextlib.contextmanager
+def _authority(path: str | None) -> Iterator[None]:
+    """python-xlib takes the cookie file only from the environment."""
+    with _environment_lock:
+        before = os.environ.get("XAUTHORITY")
+        try:
+            if path:
+                os.environ["XAUTHORITY"] = path
+            yield
+        finally:
+            os.environ.pop("XAUTHORITY", None)
+            if before is not None:
+                os.environ["XAUTHORITY"] = before
