@@ -29,6 +29,19 @@ def column(table: pa.Table, name: str) -> NDArray[Any]:
     return np.concatenate([values(chunk) for chunk in chunks])
 
 
+def with_nan(nullable: pa.ChunkedArray) -> Floats:
+    """A numeric column as floats, NaN where it is null, without importing pyarrow.compute."""
+    parts = [np.empty(0)]
+    for chunk in filter(len, nullable.chunks):
+        validity, data = chunk.buffers()
+        part = values(pa.Array.from_buffers(chunk.type, len(chunk), [None, data], 0, chunk.offset))
+        if chunk.null_count:
+            valid = np.unpackbits(np.frombuffer(validity, np.uint8), bitorder="little")
+            part = np.where(valid[chunk.offset : chunk.offset + len(chunk)], part, np.nan)
+        parts.append(part)
+    return np.concatenate(parts)
+
+
 def since(origin_ns: int, time_ns: NDArray[Any]) -> Floats:
     relative: Floats = (time_ns - origin_ns).astype(np.float64)
     return relative

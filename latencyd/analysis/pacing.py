@@ -16,7 +16,7 @@ from latencyd.analysis.stats import (
     quantile,
     sorted_distribution,
 )
-from latencyd.analysis.timeline import DISPLAYED, Timeline
+from latencyd.analysis.timeline import DISPLAYED, Timeline, forget_across
 from latencyd.units import MS, SECOND
 
 LOW_RULE = "1000 / mean time of the slowest x% of frames"
@@ -49,6 +49,8 @@ def present_cadence(timeline: Timeline) -> Cadence | None:
     if not presented.all():
         swap, step = swap[presented], step[presented]
     interval = steps(swap)
+    if len(timeline.gaps):
+        forget_across(interval, np.flatnonzero(presented), timeline.gaps)
     stepped = frames.stages.keys() & {"sim_start", "input_sample"}
     return Cadence(in_order(swap), interval, np.abs(interval - steps(step)) if stepped else step)
 

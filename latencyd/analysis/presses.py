@@ -52,11 +52,8 @@ class Presses:
 
     def measured(self, timeline: Timeline, device: str | None = None) -> Ints:
         """The rows that count."""
-        rows: Ints = timeline.pick(np.arange(len(self.time)), self.time)
-        rows = rows[self.role[rows] == MEASURED]
-        if device is not None:
-            rows = rows[self.device[rows] == device]
-        return rows
+        chosen = (self.role == MEASURED) & (device is None or self.device == device)
+        return timeline.pick(np.flatnonzero(chosen), self.time[chosen])
 
 
 def match_presses(recording: Recording, timeline: Timeline) -> Presses:

@@ -41,14 +41,20 @@ def _times(frames: Frames, name: str) -> Floats:
     return frames.screen if name == _SCREEN else frames.stages[name]
 
 
+def path_stages(frames: Frames) -> Iterator[tuple[str, Floats, Floats]]:
+    """The name, start and end of each stage on a frame's way to the screen."""
+    for start, end in pairwise(_path(frames)):
+        yield _name(start, end), _times(frames, start), _times(frames, end)
+
+
 def frame_stages(frames: Frames) -> Iterator[tuple[str, Floats]]:
     """Each stage's duration in every frame, one stage at a time to spare memory."""
     path = _path(frames)
     given = set()
-    for start, end in pairwise(path):
-        given.add(_name(start, end))
+    for name, start, end in path_stages(frames):
+        given.add(name)
         # Threads and the GPU may overlap the stage before: then nothing was waited for.
-        yield _name(start, end), np.maximum(_times(frames, end) - _times(frames, start), 0)
+        yield name, np.maximum(end - start, 0)
     for name, times in frames.stages.items():
         stem = name.removesuffix("_start").removesuffix("_end")
         if {f"{stem}_start", f"{stem}_end"} <= frames.stages.keys():

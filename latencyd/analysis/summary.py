@@ -67,7 +67,7 @@ class Analysis:
                 "--section gives any of them.",
             )
         sections = dict(list(sections.items())[:MAX_SECTIONS])
-        figures, *parts = self._figures([timeline, *sections.values()])
+        figures, *parts = self.figures([timeline, *sections.values()])
         warn_of_gaps(timeline, figures["latency"])
         if not description.get("complete"):
             cut = ", ".join(description.get("cut", []))
@@ -81,6 +81,7 @@ class Analysis:
             "complete": bool(description.get("complete")),
             "screen_source": timeline.source,
             "screen_resolution_ms": RESOLUTION_NS / MS if timeline.source == DRAWING else None,
+            "imported": description.get("imported"),
             "injector": description.get("injector"),
             "label": description.get("label"),
             "started": description.get("started"),
@@ -93,7 +94,7 @@ class Analysis:
         }
         return summary | {"diagnosis": diagnose(summary), "warnings": timeline.notes.as_list()}
 
-    def _figures(self, parts: list[Timeline]) -> list[Block]:
+    def figures(self, parts: list[Timeline]) -> list[Block]:
         """Whatever is worked out for every frame is worked out once for all the parts."""
         frames = self.timeline.frames
         blocks = [self._block(part) for part in parts]
@@ -129,6 +130,8 @@ class Analysis:
             variable = bool(vrr["requested_pct"]) and vrr["left_fixed_grid"] is not False
             display |= summarise_grid(part, cap_hz, variable)
         counts, gpu = self._counts(part), summarise_gpu(recording, part)
+        # An imported file may hold samples, or only the frames that were shown.
+        counts |= recording.description.get("counts", {})
         presented = counts["presented"]
         rate = presented * SECOND / part.duration_ns if presented and part.duration_ns else None
         return {

@@ -28,7 +28,7 @@ from latencyd.analysis.notes import Notes
 from latencyd.analysis.stamped import Acknowledgements, Stamped, frames_from_stamps
 from latencyd.errors import UsageError
 from latencyd.recording.model import Recording
-from latencyd.recording.streams import DAMAGE, EVENTS, FLIPS, REQUESTS, STAMPS
+from latencyd.recording.streams import DAMAGE, EVENTS, FLIPS, GAPS, REQUESTS, STAMPS
 from latencyd.units import MS
 
 UNDECIDED, DISPLAYED, DROPPED, DISCARDED = range(4)
@@ -84,6 +84,8 @@ class Timeline:
     frames: Frames
     shown: Shown
     dropped_at: Floats
+    gaps: Ints
+    """The rows of `frames` just before which an imported file lacks frames."""
     source: str | None
     vsync: bool | None
     refresh_hz: float | None
@@ -141,15 +143,20 @@ def build_timeline(recording: Recording, swap_chain: int | None = None) -> Timel
     stamped = frames_from_stamps(recording.table(STAMPS), origin_ns, notes)
     display = recording.description.get("display", {})
 
+    imported = "imported" in recording.description
+    gaps = recording.table(GAPS)
+    gap_rows = np.searchsorted(stamped.number, column(gaps, "frame"))
+
     done = None
     if "displayed" not in stamped.stages:
         done = _completions(recording, origin_ns, span, swap_chain, notes)
     if done is None:
-        frames, shown, dropped_at = _by_own_word(stamped)
+        frames, shown, dropped_at = _by_own_word(stamped, settled=imported)
+        forget_across(shown.interval, shown.frame, gap_rows[column(gaps, "maybe_shown") > 0])
         source = recording.description.get("screen_source", GAME) if len(shown.time) else None
     else:
         frames, shown, dropped_at = _by_server(stamped, done, recording.description, span, notes)
-        source = done.source
+        source = recording.description["screen_source"] if imported else done.source
     marks = [(float(e["time_ns"] - origin_ns), e["text"]) for e in events if e["kind"] == "mark"]
     return Timeline(
         origin_ns=origin_ns,
@@ -157,6 +164,7 @@ def build_timeline(recording: Recording, swap_chain: int | None = None) -> Timel
         frames=frames,
         shown=shown,
         dropped_at=dropped_at,
+        gaps=gap_rows,
         source=source,
         vsync=done.vsync if done else display.get("vsync"),
         refresh_hz=display.get("refresh_hz"),
@@ -214,7 +222,13 @@ def _frames(stamped: Stamped, screen: Floats, fate: np.ndarray, impossible: Flag
     return Frames(stamped.number, in_order(began), stages, screen, fate, impossible, swap)
 
 
-def _by_own_word(stamped: Stamped) -> tuple[Frames, Shown, Floats]:
+def forget_across(interval: Floats, rows: Ints, gaps: Ints) -> None:
+    """Make unknown each interval between the frames in `rows` that has a gap inside."""
+    after = np.searchsorted(rows, gaps)
+    interval[after[after < len(rows)]] = np.nan
+
+
+def _by_own_word(stamped: Stamped, settled: bool) -> tuple[Frames, Shown, Floats]:
     count = len(stamped.number)
     screen = stamped.stages.pop("displayed", unknown(count))
     displayed = ~np.isnan(screen)
@@ -223,7 +237,8 @@ def _by_own_word(stamped: Stamped) -> tuple[Frames, Shown, Floats]:
     if len(rows):
         # Feedback for the last frames may simply not have come yet.
         presented = ~np.isnan(stamped.stages.get("present_start", np.zeros(count)))
-        fate[: rows[-1]][presented[: rows[-1]] & ~stamped.impossible[: rows[-1]]] = DROPPED
+        last = count if settled else rows[-1]
+        fate[:last][presented[:last] & ~stamped.impossible[:last]] = DROPPED
         fate[rows] = DISPLAYED
     frames = _frames(stamped, screen, fate, stamped.impossible)
     time = screen[rows]

@@ -55,6 +55,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
         print(f"latencyd: {printable(str(error), lines=True)}", file=sys.stderr)
         return error.exit_status
+    except MemoryError:
+        print("latencyd: there is not enough memory for this.", file=sys.stderr)
+        return LatencydError.exit_status
     except BrokenPipeError:
         # The reader, such as head, has had enough. Python would complain again at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -134,9 +134,8 @@ def _outputs(output: Path | None, options: Options, repeat: int) -> list[Path | 
 
 
 def _show(paths: list[Path], as_json: bool, several: bool) -> list[dict[str, Any]]:
-    import json
-
     from latencyd.analysis.summary import analyse
+    from latencyd.cli.reading import print_json
     from latencyd.recording.reader import read_run
 
     summaries = []
@@ -148,7 +147,7 @@ def _show(paths: list[Path], as_json: bool, several: bool) -> list[dict[str, Any
 
             print_report(analysis)
     if as_json:
-        print(json.dumps({"runs": summaries} if several else summaries[0], indent=1))
+        print_json({"runs": summaries} if several else summaries[0])
     return summaries
 
 

@@ -46,7 +46,9 @@ class Hands:
     ) -> None:
         self._options, self._recorder, self._screen, self._stack = options, recorder, screen, stack
         script = options.parsed_script()
-        wanted = script.controls if script else sum(map(options.controls, options.devices), [])
+        wanted = (
+            script.controls if script else [c for d in options.devices for c in options.controls(d)]
+        )
         # A pad stands for its sticks, which are not controls.
         self._controls = list(wanted) or [Control("pad", "a")]
         self._guard: Guard | None = None
@@ -77,7 +79,7 @@ class Hands:
         """The game has no X window, so nothing tells where the presses will go."""
         if not self._options.assume_focus:
             raise MeasureError(
-                "The game has no X window, so its focus cannot be confirmed and nothing was pressed.",
+                "The game has no X window, so its focus cannot be confirmed. Nothing was pressed.",
                 "Add --assume-focus if it will have the focus for the whole run, with --start "
                 "SECONDS to give yourself time to switch to it.",
             )

@@ -97,8 +97,9 @@ class Presser:
                     )
                 progress(sent := sent + 1)
             if options.precision and count >= _MIN_FOR_PRECISION and count % _PRECISION_EVERY == 0:
-                if not (devices := self._imprecise(devices)):
-                    return
+                devices = self._imprecise(devices)
+            if not devices:
+                return
         if options.precision:
             self._recorder.sink.warn(
                 "precision_not_reached",

@@ -60,7 +60,7 @@ class _NewWindow(Exception):
 
 
 class Session:
-    """`run` returns if the run is complete. If it raises, `began` says whether it is worth keeping."""
+    """`run` returns if the run is complete. If it raises, `began` says if it is worth keeping."""
 
     def __init__(
         self, options: Options, subject: Subject, place: Place, sink: Sink, remote: Remote
@@ -107,7 +107,7 @@ class Session:
                 raise MeasureError("Stopped before the measurement began.") from None
             self._await_last_frames()
         finally:
-            unsettled_ns = self._presser and self._presser.unsettled_ns
+            unsettled_ns = self._presser.unsettled_ns if self._presser else None
             end_ns = end_ns or time.monotonic_ns()
             if self.began:
                 ends_ns = (end_ns, self._marks.until_ns, unsettled_ns and unsettled_ns - 1)

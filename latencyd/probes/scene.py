@@ -1,6 +1,5 @@
 """Tells an answer to a press from the scene's own motion, and finds where answers appear."""
 
-from collections import Counter
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -87,7 +86,7 @@ class Scene:
         """Stop watching what moves by itself, but for a lone blinker: answers may appear on it."""
         self.watched &= ~_widened(self._idle_counts > _ANIMATED_LOOKS)
         slow = [look for tiles, look in self._idle_patches if (tiles & self.watched).any()]
-        patches = Counter(look and self._patch(look) for look in slow)
+        patches = {self._patch(look) if look else None for look in slow}
         if len(patches) == 1 and len(slow) >= 2 and None not in patches:
             self._blinker = next(iter(patches))
         else:

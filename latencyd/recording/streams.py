@@ -64,5 +64,9 @@ MEASURED, WARM_UP, CONTROL = "measured", "warm-up", "control"
 # Pixel mode: one of these rows of DAMAGE drew the answer to the press made at `time_ns`.
 ANSWERS = stream("answers", first_damage=pa.int64(), last_damage=pa.int64())
 
+# Other tools' files: frames are missing just before `frame`. `maybe_shown` is 0 if it is known
+# that none of them reached the screen.
+GAPS = stream("gaps", frame=pa.int64(), maybe_shown=pa.uint8())
+
 # `kind` is start, end, mark (`text` is its name) or warning (`name` is its code).
 EVENTS = stream("events", kind=pa.string(), name=pa.string(), text=pa.string())

@@ -1,6 +1,7 @@
 """One run on one screen."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from latencyd.analysis.arrays import known
+from latencyd.analysis.pacing import LOW_RULE
 from latencyd.analysis.summary import Analysis
 from latencyd.report.text import printable
 from latencyd.units import MS
@@ -43,6 +45,7 @@ def _parts(analysis: Analysis, plain: bool) -> Iterator[RenderableType]:
     summary = analysis.summary
     yield from _heading(summary, analysis.recording.description)
     if summary["latency"]:
+        yield ""
         yield _latency(summary["latency"])
     yield from stage_bar(summary, plain)
     yield from _pacing(summary)
@@ -64,7 +67,7 @@ def number(value: float | None, digits: int = 1) -> str:
 
 def table(title: str, *columns: str) -> Table:
     grid = Table(box=None, pad_edge=False, header_style="bold")
-    grid.add_column(f"\n{title}")
+    grid.add_column(title)
     for column in columns:
         grid.add_column(column, justify="right", no_wrap=True)
     return grid
@@ -75,7 +78,7 @@ def _heading(summary: Block, description: Block) -> Iterator[RenderableType]:
     refresh = summary["refresh_hz"]
     facts = (
         summary["section"] and f"section {summary['section']}",
-        summary["mode"],
+        f"read from {summary['imported']}" if summary["imported"] else summary["mode"],
         f"{number(summary['duration_s'])} s",
         refresh and f"{refresh:g} Hz",
         summary["injector"] and f"presses by {summary['injector']}",
@@ -152,14 +155,16 @@ def _pacing(summary: Block) -> Iterator[RenderableType]:
     if not grid.row_count:
         yield f"\nNo frame times: {summary['unknown']['display']}."
         return
+    yield ""
     yield grid
     counts, display, depth = summary["frames"], summary["display"] or {}, summary["queue_depth"]
-    facts = [f"{count} {name}" for name, count in counts.items() if count is not None]
+    names = ("presented",) if counts["displayed"] is None else ("displayed", "dropped")
+    facts = [f"{counts[name]} {name}" for name in names if counts[name] is not None]
     facts += [f"{depth['p50']:g} in flight"] if depth else []
     for key, label in (("repeats_pct", "repeats"), ("off_slot_pct", "off slot")):
         facts += [f"{display[key]:.1f}% {label}"] if display.get(key) is not None else []
     yield ", ".join(facts)
-    yield Text("1% low: 1000 / mean time of the slowest 1% of frames", "dim")
+    yield Text(f"x% low = {LOW_RULE}", "dim")
 
 
 def _histogram(analysis: Analysis, plain: bool) -> Iterator[RenderableType]:
@@ -176,7 +181,7 @@ def _histogram(analysis: Analysis, plain: bool) -> Iterator[RenderableType]:
     names = [f"{edge:.{1 if median >= 4 else 2}f}" for edge in edges]
     labels = [
         f"< {names[0]}",
-        *map("-".join, zip(names, names[1:], strict=False)),
+        *map("-".join, pairwise(names)),
         f"> {names[-1]}",
     ]
     grid = Table.grid(padding=(0, 1))
@@ -227,6 +232,7 @@ def _sections(sections: Block) -> Iterator[RenderableType]:
             number(rate and rate["frame_time_ms"]["p99"], 2),
             printable(", ".join(medians)) or "-",
         )
+    yield ""
     yield grid
     if len(sections) > _SECTIONS:
         yield f"and {len(sections) - _SECTIONS} more: see --json or --section"

@@ -1,0 +1,38 @@
+# Sourced by the scripts beside it: installs what is missing, and enters the checkout's .venv.
+# usage: set_up "SECTIONS OF rigs/packages" "PIP EXTRAS"
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+missing_packages() {
+    local package
+    awk -v wanted=" $1 " '/^\[/ { on = index(wanted, " " substr($1, 2, length($1) - 2) " "); next }
+        on && !/^#/' rigs/packages | xargs -n 1 | while read -r package; do
+        [ "$(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null)" = installed ] ||
+            echo "$package"
+    done
+}
+
+set_up() {
+    local missing as_root=() state
+    if command -v apt-get >/dev/null; then
+        missing=$(missing_packages "$1" | xargs)
+        if [ -n "$missing" ]; then
+            echo "Installing $missing" >&2
+            [ "$(id -u)" = 0 ] || as_root=(sudo)
+            "${as_root[@]}" apt-get update -qq
+            # shellcheck disable=SC2086
+            "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq \
+                -o DPkg::Lock::Timeout=300 --no-install-recommends $missing >/dev/null
+        fi
+    else
+        echo "No apt here: install your system's versions of [$1] in rigs/packages." >&2
+    fi
+    [ -x .venv/bin/pip ] || python3 -m venv .venv
+    state=".venv/installed-$(echo "$2" | cat - pyproject.toml | cksum | cut -d ' ' -f 1)"
+    if [ ! -e "$state" ]; then
+        echo "Installing latencyd into .venv" >&2
+        .venv/bin/pip install --quiet --disable-pip-version-check --editable ".${2:+[$2]}"
+        touch "$state"
+    fi
+    export PATH="$PWD/.venv/bin:$PATH"
+}
