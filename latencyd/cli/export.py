@@ -58,3 +58,11 @@ def _write(analysis: "Analysis", form: str, table: str, file: BinaryIO) -> None:
         tables.write_csv(tables.TABLES[table](analysis), file)
     elif form == "parquet":
         tables.write_parquet(tables.TABLES[table](analysis), file)
+    elif form == "presentmon":
+        from latencyd.formats.presentmon_writer import presentmon_table
+
+        tables.write_csv(presentmon_table(analysis), file)
+    else:
+        from latencyd.formats.perfetto import write_trace
+
+        write_trace(analysis, file)

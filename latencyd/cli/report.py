@@ -3,30 +3,87 @@
 import argparse
 import sys
 from pathlib import Path
+from typing import Any
 
-from latencyd.cli.reading import add_selection, print_json
+from latencyd.cli.reading import add_selection, creating, print_json
 from latencyd.errors import UsageError
 from latencyd.recording.folders import DESCRIPTION, data_folder, latest_run
 from latencyd.report.text import printable
 
+_MOST_OVERLAID = 2
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("paths", metavar="RUN|FILE", nargs="*", type=Path)
-    parser.add_argument("--json", action="store_true", help="print the summary as JSON")
+    add = parser.add_argument
+    add(
+        "paths",
+        metavar="RUN|FILE",
+        nargs="*",
+        type=Path,
+        help="default: the latest run. Several, or a folder of them, give a row for each label",
+    )
+    printed = parser.add_mutually_exclusive_group().add_argument
+    printed("--json", action="store_true", help="print the summary as JSON")
+    printed("--markdown", action="store_true", help="print the table of labels as Markdown")
+    add("--html", metavar="FILE", type=Path, help="also write a page that works offline")
+    add("--lows", action="store_true", help='add the "1%% low" by the other tools\' rules')
     add_selection(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    from latencyd.formats.opening import open_analysis
+    from latencyd.formats.opening import find_recordings, is_collection, open_analysis
 
-    analysis = open_analysis((args.paths or [_latest()])[0], args.section, args.swap_chain)
+    given = args.paths or [_latest()]
+    paths = find_recordings(given)
+    single = len(given) == 1 and not is_collection(given[0])
+    overlay = args.html and len(paths) <= _MOST_OVERLAID
+    summaries, rigs, plots = [], [], []
+    # One run at a time is in memory.
+    for path in paths:
+        analysis = open_analysis(path, args.section, args.swap_chain)
+        summaries.append(dict(analysis.summary))
+        if args.lows:
+            from latencyd.analysis.lows import lows_by_rule
+
+            summaries[-1]["lows"] = lows_by_rule(analysis)
+        description = analysis.recording.description
+        rigs.append(description.get("rig") or description.get("machine", {}).get("host"))
+        if overlay:
+            from latencyd.report.plots import plot_data
+
+            plots.append(plot_data(analysis))
+        if single and not (args.json or args.markdown):
+            from latencyd.report.terminal import print_report
+
+            print_report(analysis)
+        del analysis
+
+    if args.html:
+        from latencyd.report.page import write_page
+
+        trend = len(paths) > _MOST_OVERLAID or any(map(is_collection, given))
+        with creating(args.html, paths) as file:
+            write_page(file, summaries, plots, rigs if trend else None)
+        print(f"Wrote {printable(str(args.html))}", file=sys.stderr)
     if args.json:
-        print_json(analysis.summary)
+        print_json(summaries[0] if single else _with_labels(summaries))
     else:
-        from latencyd.report.terminal import print_report
-
-        print_report(analysis)
+        _print_tables(summaries, args.markdown, labels=args.markdown or not single)
     return 0
+
+
+def _with_labels(summaries: list[dict[str, Any]]) -> dict[str, Any]:
+    from latencyd.report.labels import by_label
+
+    return {"runs": summaries, "labels": by_label(summaries)}
+
+
+def _print_tables(summaries: list[dict[str, Any]], markdown: bool, labels: bool) -> None:
+    from latencyd.report.labels import label_sheet, lows_sheet
+
+    sheets = [label_sheet(summaries)] if labels else []
+    for sheet in sheets + [lows_sheet(each) for each in summaries if each.get("lows")]:
+        sheet.show(markdown)
 
 
 def _latest() -> Path:

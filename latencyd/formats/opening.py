@@ -1,18 +1,82 @@
 """Opens whatever holds frames: a run folder, another tool's file, or a folder of those."""
 
+import contextlib
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from latencyd.analysis.summary import Analysis, analyse
+from latencyd.errors import UsageError
 from latencyd.formats.swap_chains import SwapChain
+from latencyd.recording.folders import is_run
 from latencyd.recording.model import Recording
 from latencyd.recording.reader import read_run
 
+_HARNESS_FILES = ("present.txt", "pzopt-pacing.out", "pzopt-inputlag.out")
+_DEEPEST = 3
+
 
 def open_recording(path: Path, swap_chain: SwapChain | None = None) -> Recording:
-    return read_run(path)
+    """`swap_chain` chooses among a file's chains; a run's windows are left to the analysis."""
+    with _reading(path):
+        if is_run(path) or not path.exists() or is_collection(path):
+            return read_run(path)
+        from latencyd.formats.recognise import import_recording
+
+        return import_recording(path, swap_chain)
 
 
 def open_analysis(
     path: Path, section: str | None = None, swap_chain: SwapChain | None = None
 ) -> Analysis:
-    return analyse(open_recording(path, swap_chain), section, swap_chain and swap_chain.address)
+    recording = open_recording(path, swap_chain)
+    window = swap_chain.address if swap_chain and is_run(path) else None
+    try:
+        return analyse(recording, section, window)
+    except UsageError as error:
+        cause = error.cause.removeprefix(f"{path}: ")
+        raise UsageError(f"{path}: {cause}", error.remedy) from None
+
+
+def is_collection(path: Path) -> bool:
+    """Whether it is a folder that is not itself one recording."""
+    with _reading(path):
+        harness = path.is_dir() and any((path / name).is_file() for name in _HARNESS_FILES)
+        return path.is_dir() and not is_run(path) and not harness
+
+
+def find_recordings(paths: Iterable[Path]) -> list[Path]:
+    """The paths themselves, with each folder of runs or logs replaced by what it holds."""
+    found: dict[Path, Path] = {}
+    for path in paths:
+        with _reading(path):
+            members = _members(path, _DEEPEST) if is_collection(path) else [path]
+        if not members:
+            raise UsageError(f"{path} is not a run, and holds no runs or other tools' logs.")
+        # A run that is named twice would pass for a repeat that agrees perfectly.
+        found |= {member.resolve(): member for member in members}
+    return list(found.values())
+
+
+def _members(folder: Path, depth: int) -> list[Path]:
+    """Logs count only where there are no runs: beside runs, they are likely exports of them."""
+    paths = [path for path in folder.iterdir() if not path.name.startswith(".")]
+    paths.sort(key=lambda path: (int(path.name) if path.name.isdecimal() else 0, path.name))
+    runs = []
+    for path in filter(Path.is_dir, paths):
+        if not is_collection(path):
+            runs.append(path)
+        elif depth > 1:
+            runs += _members(path, depth - 1)
+    if runs:
+        return runs
+    from latencyd.formats.recognise import is_log
+
+    return [path for path in paths if path.is_file() and is_log(path)]
+
+
+@contextlib.contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise UsageError(f"Cannot read {error.filename or path}: {error.strerror}.") from error

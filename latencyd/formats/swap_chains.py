@@ -1,8 +1,22 @@
 """Which of several swap chains is wanted."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
 
 from latencyd.errors import UsageError
+
+if TYPE_CHECKING:
+    from latencyd.analysis.arrays import Ints
+    from latencyd.formats.delimited import Columns
+
+# They present beside every game, and often more frames than it does.
+_DESKTOP = {
+    *("dwm.exe", "explorer.exe", "csrss.exe", "steamwebhelper.exe"),
+    *("presentmon.exe", "presentmonui.exe", "capframex.exe", "ocat.exe"),
+}
+_LISTED = 8
 
 
 class SwapChain(NamedTuple):
@@ -23,3 +37,47 @@ def parse_swap_chain(text: str) -> SwapChain:
         raise UsageError(
             f"{text!r} does not name a swap chain.", "Write it as 0x2A70D2CAC00 or PID:ADDRESS."
         ) from None
+
+
+def choose_chain(
+    columns: "Columns", wanted: SwapChain | None, warn: Callable[[str, str], None]
+) -> tuple["Ints", str | None]:
+    """The rows of the game's busiest swap chain in a PresentMon table, and its application."""
+    count = len(next(iter(columns.numbers.values()), ()))
+    if not count:
+        return np.empty(0, np.int64), None
+    pid = np.nan_to_num(columns.numbers.get("processid", np.zeros(count))).clip(0, 1 << 32)
+    addresses, applications = map(columns.labels.get, ("swapchainaddress", "application"))
+    # The same address is written with and without leading zeros.
+    written = [_address(name) for name in addresses.names] if addresses else [0]
+    distinct, place = np.unique(np.array(written, np.uint64), return_inverse=True)
+    key = pid.astype(np.int64) * len(distinct) + (place[addresses.codes] if addresses else 0)
+    keys, first, frames = np.unique(key, return_index=True, return_counts=True)
+
+    chains = [SwapChain(int(distinct[k % len(distinct)]), int(k // len(distinct))) for k in keys]
+    names = [applications.names[applications.codes[i]] if applications else "" for i in first]
+    ranked = sorted(
+        range(len(keys)), key=lambda i: (frames[i] < 2, names[i].lower() in _DESKTOP, -frames[i])
+    )
+
+    def listing(indices: list[int]) -> str:
+        listed = [f"{chains[i]} ({names[i]}, {frames[i]} frames)" for i in indices[:_LISTED]]
+        return ", ".join(listed) + (", and more" if len(indices) > _LISTED else "")
+
+    fitting = [i for i in ranked if wanted in (None, chains[i], SwapChain(chains[i].address))]
+    if not fitting:
+        raise UsageError(f"it has no swap chain {wanted}.", f"It has: {listing(ranked)}.")
+    if len(fitting) > 1:
+        warn(
+            "several_swap_chains",
+            f"The file has {len(ranked)} swap chains. These figures are for "
+            f"{listing(fitting[:1])}; --swap-chain picks another: {listing(fitting[1:])}.",
+        )
+    return np.flatnonzero(key == keys[fitting[0]]), names[fitting[0]] or None
+
+
+def _address(text: str) -> int:
+    try:
+        return int(text, 16 if text[:2].lower() == "0x" else 10) % (1 << 64)
+    except ValueError:
+        return 0

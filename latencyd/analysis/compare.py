@@ -1,0 +1,270 @@
+"""What changed between two sets of runs. docs/compare.md gives the reasoning.
+
+The run is the unit: its figure carries both the correlation of its frames and whatever drifted
+between runs, so Welch's interval over the runs' figures allows for both. Where runs are too few to
+show their own scatter, that between long stretches of each run is its floor.
+"""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from latencyd.analysis.metrics import Block, flatten, higher_is_better, too_few_samples
+from latencyd.analysis.stats import figure
+from latencyd.analysis.summary import Analysis
+from latencyd.analysis.timeline import Timeline
+
+BETTER, WORSE, CANNOT_TELL = "better", "worse", "cannot tell"
+ENOUGH_RUNS = 4
+"""From this many a side, the runs' own scatter is trusted."""
+_STRETCHES = 10
+_REFRESH_TOLERANCE = 0.005
+_COMPARED = re.compile(
+    r"latency\.\w+\.input_to_screen_ms\.(p50|mean|p90|p99)"
+    r"|(display|present)\.(fps|low_(0_)?1pct_fps|frame_time_ms\.(p50|p99)|jitter_ms"
+    r"|judder_ms\.mean|repeats_pct|off_slot_pct|step_to_screen_ms\.p50)"
+    r"|vrr\.coverage_pct|gpu\.(power_w\.mean|energy_per_frame_mj)"
+)
+_DESCRIBED = ("machine", "display", "gpu", "boost", "game", "options", "rig", "imported", "sampled")
+# These differ between any two runs.
+_INCIDENTAL = re.compile(r"(^|\.)(pids?|window|seed|output|label|bystanders|stamps.*|\w*_ns)$")
+
+
+@dataclass(frozen=True)
+class Scatter:
+    """The variance of one run's figure, and the degrees of freedom behind it."""
+
+    variance: float
+    freedom: float
+
+
+@dataclass(frozen=True)
+class Run:
+    """All that a comparison keeps of a run, so that only one need be in memory at a time."""
+
+    summary: Block
+    figures: dict[str, float]
+    setup: dict[str, Any]
+    within: dict[str, Scatter]
+
+
+@dataclass(frozen=True)
+class Change:
+    before: float
+    after: float
+    interval: tuple[float, float] | None
+    """The 95% interval of after minus before."""
+
+
+def digest(analysis: Analysis, stretches: bool = False) -> Run:
+    """`stretches` is for a run on a side that has fewer than ENOUGH_RUNS."""
+    summary, description = analysis.summary, analysis.recording.description
+    figures = flatten(summary)
+    setup = {key: summary[key] for key in ("screen_source", "injector", "refresh_hz", "vsync")}
+    for key in _DESCRIBED:
+        setup |= dict(_facts(key, description.get(key)))
+    return Run(summary, figures, setup, _within(analysis, figures) if stretches else {})
+
+
+def _facts(name: str, value: Any) -> Iterator[tuple[str, Any]]:
+    if isinstance(value, dict):
+        for key, inner in value.items():
+            yield from _facts(f"{name}.{key}", inner)
+    elif value is not None and not _INCIDENTAL.search(name):
+        yield name, value
+
+
+def _within(analysis: Analysis, whole: dict[str, float]) -> dict[str, Scatter]:
+    """By subsampling: stretches are long enough to be nearly independent of each other."""
+    parts = [flatten(block) for block in analysis.figures(_stretches(analysis.timeline))]
+    within = {}
+    for name, value in whole.items():
+        if len(found := np.array([part[name] for part in parts if name in part])) < 3:
+            continue
+        if re.search(r"^frames\.|^duration_s$|\.(count|sent|answered)$", name):
+            found = found * _STRETCHES
+        # A worst value, unlike an average, does not settle as the run grows longer.
+        settles = 1 if name.endswith((".max", ".min")) else len(found)
+        # Measured from the whole run's figure, so a tail that stretches cannot show widens it.
+        squares = float(((found - value) ** 2).sum())
+        within[name] = Scatter(squares / (len(found) - 1) / settles, len(found) - 1)
+    for device, block in analysis.summary["latency"].items():
+        # This interval has the benefit of the presses' even spread, which stretches lose.
+        if interval := (block["input_to_screen_ms"] or {}).get("p50_ci"):
+            error = (interval[1] - interval[0]) / 2 / student_95(block["answered"] - 1)
+            name = f"latency.{device}.input_to_screen_ms.p50"
+            within[name] = Scatter(error**2, block["answered"] - 1)
+    return within
+
+
+def _stretches(timeline: Timeline) -> list[Timeline]:
+    """The measured time, cut into equal parts. Their warnings are not the run's."""
+    length = timeline.duration_ns / _STRETCHES
+    parts: list[list[tuple[float, float]]] = [[] for _ in range(_STRETCHES)]
+    before = 0.0
+    for start, end in timeline.spans:
+        for index, spans in enumerate(parts):
+            opens = start + index * length - before
+            if max(start, opens) < min(end, opens + length):
+                spans.append((max(start, opens), min(end, opens + length)))
+        before += end - start
+    notes = type(timeline.notes)()
+    return [replace(timeline, spans=spans, notes=notes) for spans in parts if spans]
+
+
+def student_95(freedom: float) -> float:
+    """The two-sided 95% point of Student's t, whose density is cos^(n-1) in atan(t / sqrt n)."""
+    freedom = min(max(freedom, 1), 500)
+    edges = np.linspace(0, math.pi / 2, 2001)
+    mass = np.cumsum(np.cos((edges[1:] + edges[:-1]) / 2) ** (freedom - 1))
+    return math.sqrt(freedom) * math.tan(np.interp(0.95 * mass[-1], mass, edges[1:]))
+
+
+def change(name: str, before: Sequence[Run], after: Sequence[Run]) -> Change:
+    """Every run must have the figure."""
+    means = [float(np.mean([run.figures[name] for run in side])) for side in (before, after)]
+    scatters = [_scatter(name, side) for side in (before, after)]
+    if scatters[0] is None or scatters[1] is None:
+        return Change(means[0], means[1], None)
+    terms = []
+    for side, own, other in zip((before, after), scatters, scatters[::-1], strict=True):
+        assert own and other
+        # A lone run is taken to drift as much as the runs across from it.
+        borrows = len(side) == 1 < len(before) * len(after) and other.variance > own.variance
+        scatter = other if borrows else own
+        terms.append((scatter.variance / len(side), scatter.freedom, borrows))
+    variance = sum(term[0] for term in terms)
+    margin = 0.0
+    if variance:
+        freedom = 1 / sum((share / variance) ** 2 / each for share, each, _ in terms)
+        if any(borrowed for *_, borrowed in terms):
+            freedom = terms[0][1]
+        margin = student_95(freedom) * math.sqrt(variance)
+    if re.search(r"_ms\.(p\w+|max)$", name) and not name.startswith(("present.", "stages_ms.")):
+        # Percentiles of times in whole milliseconds can all agree, and still be a step out.
+        margin = max(margin, before[0].summary["screen_resolution_ms"] or 0)
+    difference = means[1] - means[0]
+    return Change(means[0], means[1], (difference - margin, difference + margin))
+
+
+def _scatter(name: str, side: Sequence[Run]) -> Scatter | None:
+    floors = [run.within[name] for run in side if name in run.within and len(side) < ENOUGH_RUNS]
+    if len(side) == 1:
+        return floors[0] if floors else None
+    between = float(np.var([run.figures[name] for run in side], ddof=1))
+    floor = float(np.mean([each.variance for each in floors])) if floors else 0.0
+    return Scatter(max(between, floor), len(side) - 1)
+
+
+def mismatches(runs: Sequence[Run]) -> dict[str, str]:
+    """Which of the screen source, the injector and the refresh rate differ, and how."""
+    found = {}
+    for key in ("screen_source", "injector", "refresh_hz"):
+        values = list(dict.fromkeys(run.summary[key] for run in runs))
+        # A virtual screen's rate is itself measured.
+        close = key == "refresh_hz" and _same_rate(values)
+        if len(values) > 1 and not close:
+            what = "refresh rate" if key == "refresh_hz" else key.replace("_", " ")
+            found[key] = f"the {what} differs: {', '.join(str(v or 'none') for v in values)}"
+    return found
+
+
+def _same_rate(rates: list[Any]) -> bool:
+    return all(rates) and max(rates) <= min(rates) * (1 + _REFRESH_TOLERANCE)
+
+
+def compare(before: Sequence[Run], after: Sequence[Run]) -> Block:
+    """The document that `compare --json` prints."""
+    runs = [*before, *after]
+    unlike = mismatches(runs)
+    names = dict.fromkeys(name for run in runs for name in run.figures if _COMPARED.fullmatch(name))
+    names_first = sorted(names, key=lambda name: not name.startswith("latency."))
+    return {
+        "format": 1,
+        "a": _side(before),
+        "b": _side(after),
+        "comparable": "screen_source" not in unlike,
+        "metrics": {name: _metric(name, before, after, unlike) for name in names_first},
+        "differences": _differences(before, after),
+        "warnings": [
+            {"code": code, "message": message} for code, message in _warnings(before, after, unlike)
+        ],
+    }
+
+
+def _side(runs: Sequence[Run]) -> Block:
+    labels = dict.fromkeys(run.summary["label"] for run in runs if run.summary["label"])
+    return {"label": ", ".join(labels) or None, "runs": [run.summary["path"] for run in runs]}
+
+
+def mean_of(name: str, runs: Iterable[Run]) -> float | None:
+    """None unless every run has the figure."""
+    return figure(np.mean([run.figures.get(name, math.nan) for run in runs]))
+
+
+def _metric(name: str, before: Sequence[Run], after: Sequence[Run], unlike: Block) -> Block:
+    row: Block = {"a": mean_of(name, before), "b": mean_of(name, after)}
+    row |= dict.fromkeys(("change", "change_pct", "ci", "verdict", "reason"))
+    if row["a"] is None or row["b"] is None:
+        return row | {"reason": "not every run measured it"}
+    row["change"] = figure(row["b"] - row["a"])
+    row["change_pct"] = figure(100 * row["change"] / row["a"]) if row["a"] else None
+    if reason := unlike.get("screen_source") or _latency_unlike(name, [*before, *after], unlike):
+        return row | {"reason": reason}
+    interval = change(name, before, after).interval
+    lacking = (too_few_samples(name, run.figures) for run in (*before, *after))
+    if (reason := next(filter(None, lacking), None)) or interval is None:
+        return row | {"verdict": CANNOT_TELL, "reason": reason or "the run is too short"}
+    low, high = row["ci"] = [round(end, 6) for end in interval]
+    verdict = BETTER if (low > 0) == higher_is_better(name) else WORSE
+    return row | {"verdict": CANNOT_TELL if low <= 0 <= high else verdict}
+
+
+def _latency_unlike(name: str, runs: Sequence[Run], unlike: Block) -> str | None:
+    if not name.startswith("latency."):
+        return None
+    methods = {run.summary["latency"][name.split(".")[1]]["matched_by"] for run in runs}
+    matched = f"presses were matched differently: by {' and by '.join(sorted(methods))}"
+    return unlike.get("injector") or (matched if len(methods) > 1 else None)
+
+
+def _differences(before: Sequence[Run], after: Sequence[Run]) -> list[Block]:
+    """What else was not the same. A side whose runs disagree has a list of their values."""
+    found = []
+    for name in dict.fromkeys(name for run in (*before, *after) for name in run.setup):
+        a, b = (
+            list({repr(run.setup.get(name)): run.setup.get(name) for run in side}.values())
+            for side in (before, after)
+        )
+        repeated = name in ("display.refresh_hz", "display.vsync")
+        steady = name == "refresh_hz" and _same_rate(a + b)
+        if (a != b or len(a) > 1) and not repeated and not steady:
+            found.append({"name": name, "a": a[0] if len(a) == 1 else a})
+            found[-1]["b"] = b[0] if len(b) == 1 else b
+    return found
+
+
+def _warnings(
+    before: Sequence[Run], after: Sequence[Run], unlike: Block
+) -> Iterator[tuple[str, str]]:
+    if reason := unlike.get("screen_source"):
+        yield "screen_sources_differ", f"No verdict, since {reason}. They time different moments."
+    if len(before) == len(after) == 1:
+        yield (
+            "single_runs",
+            "With one run a side, the intervals leave out how runs differ from each other. Use "
+            "`measure --repeat 5` before trusting a small change.",
+        )
+    for title, side in (("A", before), ("B", after)):
+        if len({run.summary["label"] for run in side}) > 1:
+            yield "mixed_labels", f"The runs of {title} have different labels, but are pooled."
+        notes = [note for run in side for note in run.summary["warnings"]]
+        for code, count in Counter(note["code"] for note in notes).items():
+            message = next(note["message"] for note in notes if note["code"] == code)
+            where = title if len(side) == 1 else f"{title}, {count} of {len(side)} runs"
+            yield code, f"{where}: {message}"

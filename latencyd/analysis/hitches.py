@@ -1,0 +1,84 @@
+"""The worst frames, each with the stage that made it late."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from latencyd.analysis.arrays import Floats, take
+from latencyd.analysis.stages import frame_stages
+from latencyd.analysis.stats import figure, median
+from latencyd.analysis.summary import Analysis
+from latencyd.analysis.timeline import Frames
+from latencyd.units import MS, SECOND
+
+_TYPICAL_SAMPLE = 50_000
+# A swap call that returns late delays the next frame, so the frame before is suspected too.
+_DELAYS_THE_NEXT = ("swap", "between_frames")
+
+
+def worst_hitches(analysis: Analysis, most: int = 10) -> list[dict[str, Any]]:
+    """Frames that took half as long again as usual, and 2 ms more; the longest first."""
+    timeline, frames = analysis.timeline, analysis.timeline.frames
+    cadence = analysis.display or analysis.present
+    if cadence is None:
+        return []
+    rows = timeline.pick(np.arange(len(cadence.at)), cadence.at, skip=1)
+    interval = cadence.interval[rows]
+    typical = _typical(interval)
+    long = rows[interval > max(1.5 * typical, typical + 2 * MS)]
+    worst = long[np.argsort(-cadence.interval[long], kind="stable")[:most]]
+
+    on_screen = analysis.display or "present_start" not in frames.stages
+    frame_rows = timeline.shown.frame if on_screen else _presented(frames)
+    suspects = [range(frame_rows[row - 1] + 1, frame_rows[row] + 1) for row in worst]
+    # A frame that could not be tied to its stamps has no stages to blame.
+    suspects = [each if each.start > 0 else range(0) for each in suspects]
+    causes = _causes(frames, suspects, cadence.interval[worst] - typical) if len(worst) else []
+    return [
+        {
+            "time_s": figure(cadence.at[row] / SECOND),
+            "frame": int(number) if frame_rows[row] >= 0 else None,
+            "frame_time_ms": figure(cadence.interval[row] / MS),
+            "typical_ms": figure(typical / MS),
+            **cause,
+        }
+        for row, number, cause in zip(
+            worst, take(frames.number, frame_rows[worst], 0), causes, strict=True
+        )
+    ]
+
+
+def _presented(frames: Frames) -> np.ndarray:
+    return np.flatnonzero(~np.isnan(frames.stages["present_start"]) | frames.impossible)
+
+
+def _typical(values: Floats) -> float:
+    return median(values[:: max(1, len(values) // _TYPICAL_SAMPLE)])
+
+
+def _durations(frames: Frames) -> Iterator[tuple[str, Floats]]:
+    yield from (stage for stage in frame_stages(frames) if not stage[0].startswith("step_to_"))
+    done = frames.stages.get("present_end", frames.stage("present_start"))
+    yield "between_frames", np.append(np.maximum(frames.step[1:] - done[:-1], 0), np.nan)
+
+
+def _causes(frames: Frames, suspects: list[range], late: Floats) -> list[dict[str, Any]]:
+    found: list[list[tuple[float, float, str]]] = [[] for _ in suspects]
+    for name, durations in _durations(frames):
+        typical, back = _typical(durations), int(name in _DELAYS_THE_NEXT)
+        for stages, rows in zip(found, suspects, strict=True):
+            spent = durations[rows.start - back : rows.stop - back] if rows else durations[:0]
+            if (longest := np.nanmax(spent, initial=0)) > typical:
+                stages.append((longest, typical, name))
+    return [_blame(stages, each) for stages, each in zip(found, late, strict=True)]
+
+
+def _blame(stages: list[tuple[float, float, str]], late: float) -> dict[str, Any]:
+    """The stage that overran most, if that explains a fair part of the delay."""
+    most = max((spent - typical for spent, typical, _ in stages), default=0)
+    if most < late / 4:
+        return {"stage": None, "stage_ms": None, "stage_typical_ms": None}
+    # A game's own stage inside another overruns with it, and is the more telling of the two.
+    spent, typical, name = min(each for each in stages if each[0] - each[1] >= 0.9 * most)
+    return {"stage": name, "stage_ms": figure(spent / MS), "stage_typical_ms": figure(typical / MS)}

@@ -1,0 +1,83 @@
+"""A summary's figures by dotted name, as comparisons and budgets know them."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+Block = dict[str, Any]
+
+DEVICES = ("key", "mouse", "pad", "any")
+_STATISTICS = ("count", "mean", "p50", "p90", "p99", "p99_9", "max")
+_STAGES = (
+    *("sim", "render_wait", "submit", "hold", "gpu", "queue", "swap"),
+    *("sim_start_to_present_start", "sim_end_to_present_start", "submit_end_to_present_start"),
+)
+_NOT_METRICS = ("format", "sections", "scanout_estimate")
+_HIGHER_IS_BETTER = re.compile(
+    r"fps$|^vrr\.(requested|coverage)_pct$|^frames\.(presented|displayed)$|\.(answered|count)$"
+)
+# Each percentile needs a sample beyond it, and a median has no interval with fewer than six.
+_LEAST_SAMPLES = {
+    **{"p90": 10, "p99": 100, "p99_9": 1000},
+    **{"low_1pct_fps": 100, "low_0_1pct_fps": 1000},
+}
+_LEAST_SAMPLES_OTHERWISE = 6
+
+
+def flatten(block: Block) -> dict[str, float]:
+    """Every figure that has a value."""
+
+    def walk(prefix: str, value: Any) -> Iterator[tuple[str, float]]:
+        if isinstance(value, dict):
+            for key, inner in value.items():
+                yield from walk(f"{prefix}.{key}", inner)
+        elif isinstance(value, int | float) and not isinstance(value, bool):
+            yield prefix, value
+
+    parts = (walk(key, value) for key, value in block.items() if key not in _NOT_METRICS)
+    return {name: value for part in parts for name, value in part}
+
+
+def standard_names() -> set[str]:
+    """What a run can measure, whether or not a given one did. Games may add stages."""
+    spread = ["queue_depth", "display.step_to_screen_ms", *(f"stages_ms.{s}" for s in _STAGES)]
+    spread += [f"gpu.{s}" for s in ("core_mhz", "memory_mhz", "load_pct", "power_w")]
+    spread += ["gpu.temperature_c"]
+    plain = ["duration_s", "cap_fps", "refresh_hz", "gpu.energy_per_frame_mj", "load.cpu_pct"]
+    plain += [f"frames.{name}" for name in ("presented", "displayed", "dropped")]
+    plain += [f"display.{name}_pct" for name in ("repeats", "repeats_by_cap", "off_slot")]
+    plain += [f"vrr.{s}_pct" for s in ("requested", "coverage", "ceiling", "lfc", "below_range")]
+    for cadence in ("display", "present"):
+        spread += [f"{cadence}.frame_time_ms", f"{cadence}.judder_ms"]
+        own = ("fps", "low_1pct_fps", "low_0_1pct_fps", "jitter_ms", "judder_over_2ms_pct")
+        plain += [f"{cadence}.{name}" for name in own]
+    for stem in (f"latency.{device}" for device in DEVICES):
+        spread += [f"{stem}.input_to_screen_ms"]
+        spread += [f"{stem}.stages_ms.{stage}" for stage in ("input_wait", *_STAGES)]
+        plain += [f"{stem}.{name}" for name in ("sent", "answered", "input_to_screen_ms.min")]
+    return {*plain, *(f"{stem}.{statistic}" for stem in spread for statistic in _STATISTICS)}
+
+
+def higher_is_better(name: str) -> bool:
+    return bool(_HIGHER_IS_BETTER.search(name))
+
+
+def too_few_samples(name: str, figures: dict[str, float]) -> str | None:
+    stem, _, last = name.rpartition(".")
+    have = figures.get(f"{stem}.count", figures.get(f"{stem}.frame_time_ms.count"))
+    need = _LEAST_SAMPLES.get(last, _LEAST_SAMPLES_OTHERWISE)
+    if last == "count" or have is None or have >= need:
+        return None
+    return f"it needs {need} samples, and the run has {have:.0f}"
+
+
+def why_unmeasured(name: str, summary: Block) -> str:
+    parts = name.split(".")
+    for length in range(1, len(parts) + 1):
+        if reason := summary.get("unknown", {}).get(".".join(parts[:length])):
+            return str(reason)
+    owner = summary.get(parts[0])
+    if parts[0] == "latency" and len(parts) > 1:
+        owner = summary["latency"].get(parts[1], {"reason": f"the run has no {parts[1]} presses"})
+    reason = owner.get("reason") if isinstance(owner, dict) else None
+    return str(reason or "the run does not have it")

@@ -1,0 +1,141 @@
+"""The Python API. docs/api.md describes it; the package's other modules may change."""
+
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from latencyd.analysis.budget import Result
+from latencyd.analysis.hitches import worst_hitches
+from latencyd.analysis.lows import lows_by_rule
+from latencyd.analysis.metrics import flatten, why_unmeasured
+from latencyd.errors import MeasureError, UsageError
+from latencyd.formats import sides, tables
+from latencyd.formats.opening import open_analysis
+from latencyd.formats.swap_chains import SwapChain, parse_swap_chain
+from latencyd.report.checks import check_sheet
+
+PathLike = str | os.PathLike[str]
+Side = PathLike | Iterable[PathLike]
+
+
+class Run:
+    """A run or another tool's file, analysed. It stands for its path wherever one is taken."""
+
+    def __init__(self, path: Path, section: str | None, swap_chain: SwapChain | None) -> None:
+        self.path = path
+        self._selection = section, swap_chain
+        self._analysis = open_analysis(path, section, swap_chain)
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    def __repr__(self) -> str:
+        return f"<latencyd.Run {self.path}>"
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        """What `latencyd report --json` prints."""
+        return self._analysis.summary
+
+    @property
+    def description(self) -> dict[str, Any]:
+        """The machine, display, game and options."""
+        return self._analysis.recording.description
+
+    def metric(self, name: str) -> float:
+        """One figure, named as in a budget. It raises rather than return None."""
+        if (value := flatten(self.summary).get(name)) is None:
+            raise MeasureError(f"{name} is not measured: {why_unmeasured(name, self.summary)}.")
+        return value
+
+    def frames(self) -> pa.Table:
+        return pa.Table.from_batches(tables.frames_table(self._analysis))
+
+    def presses(self) -> pa.Table:
+        return pa.Table.from_batches(tables.presses_table(self._analysis))
+
+    def hitches(self, most: int = 10) -> list[dict[str, Any]]:
+        return worst_hitches(self._analysis, most)
+
+    def lows(self) -> dict[str, Any] | None:
+        return lows_by_rule(self._analysis)
+
+
+def open_run(
+    path: PathLike, section: str | None = None, swap_chain: int | str | None = None
+) -> Run:
+    chain = None if swap_chain is None else parse_swap_chain(str(swap_chain))
+    return Run(Path(path), section, chain)
+
+
+def measure_game(
+    command: Sequence[PathLike] = (),
+    *,
+    pid: int | None = None,
+    output: PathLike | None = None,
+    **options: Any,
+) -> Run:
+    """`latencyd measure`, with its flags as keywords. A game that this starts, it also stops."""
+    from latencyd.measure.local import measure
+    from latencyd.measure.options import Options
+
+    if isinstance(command, str | os.PathLike):
+        raise UsageError("The command is a list: the program, then its arguments.")
+    if options.get("script") is not None:
+        from latencyd.inject.script import load_script
+
+        options["script"] = load_script(Path(options["script"])).text
+    chosen = Options.from_mapping({"stop_game": bool(command)} | options)
+    folder = None if output is None else Path(output)
+    return open_run(measure(chosen, [os.fspath(word) for word in command], pid, folder))
+
+
+def compare(a: Side, b: Side) -> dict[str, Any]:
+    """What `latencyd compare --json` prints."""
+    a, b = _listed(a), _listed(b)
+    return sides.compare_paths(_paths(a), _paths(b), *_selection([*a, *b]))
+
+
+def check(
+    runs: Side,
+    budget: PathLike,
+    baseline: Side | None = None,
+) -> Result:
+    """`latencyd check`. The result is true only if the budget holds."""
+    runs, baseline = _listed(runs), [] if baseline is None else _listed(baseline)
+    selection = _selection([*runs, *baseline])
+    return sides.check_paths(_paths(runs), Path(budget), _paths(baseline), *selection)
+
+
+def assert_budget(
+    runs: Side,
+    budget: PathLike,
+    baseline: Side | None = None,
+) -> None:
+    """Fails a test, with the table of `latencyd check`, unless the budget holds."""
+    __tracebackhide__ = True
+    result = check(runs, budget, baseline)
+    if not result:
+        raise AssertionError(check_sheet(result, Path(budget).name).markdown())
+
+
+def _listed(given: Side) -> list[PathLike]:
+    listed = [given] if isinstance(given, str | os.PathLike) else list(given)
+    if not listed:
+        raise UsageError("A side needs at least one run.")
+    return listed
+
+
+def _paths(given: list[PathLike]) -> list[Path]:
+    return list(map(Path, given))
+
+
+def _selection(given: list[PathLike]) -> tuple[str | None, SwapChain | None]:
+    """A run that was opened at a section or a swap chain is judged there."""
+    selections = {each._selection for each in given if isinstance(each, Run)}
+    if len(selections) > 1:
+        raise UsageError("The runs were opened at different sections or swap chains.")
+    return next(iter(selections), (None, None))

@@ -1,0 +1,251 @@
+"""Columns of a CSV file, as its tool wrote it or as a spreadsheet saved it again."""
+
+import csv
+import math
+import re
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, field
+from typing import BinaryIO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
+from latencyd.analysis.arrays import Floats, Ints, values, with_nan
+from latencyd.errors import UsageError
+
+HEAD_BYTES = 1 << 16
+"""The header must lie this near the start, and no line may be longer."""
+MAX_ROWS = 50_000_000
+MAX_DAMAGED_PCT = 5
+_BLOCK_BYTES = 1 << 22
+_SEPARATORS = ",;\t|"
+_MISSING = ["", "NA", "N/A", "n/a", "na", "#N/A", "NaN", "nan", "-nan", "null", "NULL", "-"]
+
+
+def column_key(name: str) -> str:
+    """A column's name without the case, blanks and punctuation in which files differ."""
+    return re.sub(r"[^a-z0-9]", "", name.lower())
+
+
+@dataclass(frozen=True)
+class Header:
+    keys: list[str]
+    separator: str
+    decimal: str
+    above: list[list[str]]
+    """The cells of the lines before it."""
+    first_row: dict[str, str]
+    rest: bytes
+    """What was read beyond it."""
+
+
+@dataclass(frozen=True)
+class Labels:
+    """A column of text that repeats."""
+
+    codes: Ints
+    names: list[str]
+
+
+@dataclass
+class Columns:
+    numbers: dict[str, Floats] = field(default_factory=dict)
+    labels: dict[str, Labels] = field(default_factory=dict)
+    damage: str | None = None
+    """Which lines were left out."""
+
+
+def find_header(head: bytes, is_header: Callable[[set[str]], bool]) -> Header | None:
+    lines = head.splitlines(keepends=True)
+    texts = [line.decode("utf-8-sig", errors="replace") for line in lines[:300]]
+    for index, text in enumerate(texts[:200]):
+        for separator in filter(text.__contains__, _SEPARATORS):
+            keys = [column_key(cell) for cell in text.split(separator)]
+            if not is_header(set(keys)):
+                continue
+            below = [row for line in texts[index + 1 :] if any(row := _cells(line, separator))]
+            keys = [column_key(cell) for cell in _cells(text, separator)]
+            return Header(
+                keys,
+                separator,
+                _decimal_mark(below),
+                [_cells(line, separator) for line in texts[:index]],
+                dict(zip(keys, below[0] if below else [], strict=False)),
+                b"".join(lines[index + 1 :]),
+            )
+    return None
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    if '"' not in line:
+        return [cell.strip() for cell in line.split(separator)]
+    try:
+        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+    except csv.Error:
+        return [line]
+    return [cell.strip() for cell in cells]
+
+
+def _decimal_mark(rows: list[list[str]]) -> str:
+    """A mark with three digits behind it may group thousands, so the others outweigh it."""
+    votes: Counter[str] = Counter()
+    for row in rows:
+        for cell in row:
+            if found := re.fullmatch(r"-?([0-9]+)([.,])([0-9]+)", cell):
+                certain = len(found[3]) != 3 or len(found[1]) > 3 or found[1] == "0"
+                votes[found[2]] += 1_000_000 if certain else 1
+    return "," if votes[","] > votes["."] else "."
+
+
+def read_columns(
+    file: BinaryIO, header: Header, numbers: Collection[str], labels: Collection[str] = ()
+) -> Columns:
+    """Those of the named columns that the file has. A missing number is NaN."""
+    reader = _Reader(header, numbers, labels)
+    for block in _blocks(file, header.rest):
+        reader.read(block)
+    return reader.columns()
+
+
+def _blocks(file: BinaryIO, pending: bytes) -> Iterator[memoryview]:
+    """Whole lines. The first block is short, since OCAT's first row is wider than the others."""
+    while True:
+        end = pending.rfind(b"\n") + 1 or pending.rfind(b"\r", 0, -1) + 1
+        if len(pending) - end > HEAD_BYTES:
+            raise UsageError(f"it has a line of more than {HEAD_BYTES} bytes.")
+        yield memoryview(pending)[:end]
+        pending = pending[end:]
+        if not (more := file.read(_BLOCK_BYTES)):
+            yield memoryview(pending)
+            return
+        pending += more
+
+
+class _Reader:
+    """Arrow reads each regular block; a block that it refuses is read a line at a time."""
+
+    def __init__(self, header: Header, numbers: Collection[str], labels: Collection[str]) -> None:
+        self.header = header
+        self.place = {key: header.keys.index(key) for key in header.keys if key in numbers}
+        self.names: dict[str, dict[str, int]] = {key: {} for key in labels if key in header.keys}
+        self.place |= {key: header.keys.index(key) for key in self.names}
+        if twice := [key for key in self.place if header.keys.count(key) > 1]:
+            raise UsageError(f"it has two columns named {twice[0]}.", "Remove one.")
+        self.parts: dict[str, list[np.ndarray]] = {key: [np.empty(0, int)] for key in self.place}
+        self.line = len(header.above) + 1
+        self.rows = self.damaged = 0
+        self.first_damage = ""
+        group, point = (r"[. ']", ",") if header.decimal == "," else ("[, ']", r"\.")
+        digits = rf"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:{group}[0-9]{{3}})+)"
+        self.number = re.compile(rf"[-+]?(?:{digits}(?:{point}[0-9]*)?|{point}[0-9]+)(?:[eE].*)?")
+        self.plain = str.maketrans({**dict.fromkeys(",. '"), header.decimal: "."})
+
+    def read(self, block: memoryview) -> None:
+        if not block:
+            return
+        try:
+            self._read_regular(block)
+        except (pa.ArrowInvalid, pa.ArrowKeyError):
+            self._read_lines(block)
+        if self.line > MAX_ROWS:
+            raise UsageError(f"it has more than {MAX_ROWS} lines.", "Split it.")
+        if self.damaged > 1000:
+            self._refuse_if_mostly_damaged()
+
+    def _read_regular(self, block: memoryview) -> None:
+        header = self.header
+        line = bytes(block[:HEAD_BYTES]).splitlines()[0].decode(errors="replace")
+        width = min(len(_cells(line, header.separator)), len(header.keys))
+        text = pa.dictionary(pa.int32(), pa.binary())
+        types = {str(i): text if k in self.names else pa.float64() for k, i in self.place.items()}
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader(block),
+            pyarrow.csv.ReadOptions(column_names=list(map(str, range(width))), block_size=1 << 19),
+            pyarrow.csv.ParseOptions(delimiter=header.separator, ignore_empty_lines=False),
+            pyarrow.csv.ConvertOptions(
+                column_types=types,
+                include_columns=list(types),
+                null_values=_MISSING + [f" {word}" for word in _MISSING],
+                decimal_point=header.decimal,
+            ),
+        )
+        found = {}
+        empty = np.ones(len(table), bool)
+        for key, column in zip(self.place, table.columns, strict=True):
+            if key in self.names:
+                found[key] = np.concatenate([self._codes(key, chunk) for chunk in column.chunks])
+            else:
+                found[key] = with_nan(column)
+                empty &= np.isnan(found[key])
+        keep = ~empty if empty.any() else slice(None)
+        for key, part in found.items():
+            self.parts[key].append(part[keep])
+        self.line += len(table)
+        self.rows += len(table)
+
+    def _codes(self, key: str, chunk: pa.DictionaryArray) -> Ints:
+        names = [name.decode(errors="replace").strip() for name in chunk.dictionary.to_pylist()]
+        codes: Ints = np.array([self._code(key, name) for name in names])[values(chunk.indices)]
+        return codes
+
+    def _code(self, key: str, name: str) -> int:
+        return self.names[key].setdefault(name, len(self.names[key]))
+
+    def _read_lines(self, block: memoryview) -> None:
+        rows = []
+        for line in bytes(block).splitlines():
+            self.line += 1
+            cells = _cells(line.decode(errors="replace"), self.header.separator)
+            if not any(cells) or cells[0].startswith(("#", "//")):
+                continue
+            try:
+                rows.append(self._row(cells))
+            except ValueError as error:
+                self.damaged += 1
+                self.first_damage = self.first_damage or f"line {self.line} {error}"
+        self.rows += len(rows)
+        for key, part in zip(self.place, zip(*rows, strict=True), strict=False):
+            self.parts[key].append(np.array(part))
+
+    def _row(self, cells: list[str]) -> list[float]:
+        width = len(self.header.keys)
+        if len(cells) <= max(self.place.values()) or any(cells[width:]):
+            raise ValueError(f"has {len(cells)} cells under a header of {width}")
+        return [
+            self._code(key, cells[index]) if key in self.names else self._number(key, cells[index])
+            for key, index in self.place.items()
+        ]
+
+    def _number(self, key: str, cell: str) -> float:
+        if cell in _MISSING or cell == "inf":
+            return math.nan
+        try:
+            if self.number.fullmatch(cell):
+                return float(cell.translate(self.plain))
+        except ValueError:
+            pass
+        raise ValueError(f"has {cell[:40]!r} for {key}, which is not a number")
+
+    def _refuse_if_mostly_damaged(self) -> None:
+        # Any file may have been cut off in its last line.
+        if self.damaged > 1 + self.rows * MAX_DAMAGED_PCT / 100:
+            raise UsageError(
+                f"{self.damaged} of its first {self.line} lines cannot be read; "
+                f"{self.first_damage}.",
+                "Use the file as its tool wrote it, or save it with plain numbers.",
+            )
+
+    def columns(self) -> Columns:
+        self._refuse_if_mostly_damaged()
+        columns = Columns()
+        for key in self.place:
+            whole = np.concatenate(self.parts.pop(key))
+            if key in self.names:
+                columns.labels[key] = Labels(whole, list(self.names[key]))
+            else:
+                columns.numbers[key] = whole.astype(np.float64, copy=False)
+        if self.damaged:
+            columns.damage = f"damaged lines were left out ({self.damaged}); {self.first_damage}."
+        return columns

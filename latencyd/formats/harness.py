@@ -1,0 +1,193 @@
+"""A results folder of PZ_Optimization's script harness."""
+
+import re
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from latencyd.analysis.arrays import NONE, Ints, changes, take
+from latencyd.analysis.completions import MODE_SKIP
+from latencyd.errors import UsageError
+from latencyd.formats import harness_input
+from latencyd.formats.harness_lines import Lines
+from latencyd.formats.imported import Import, check_span, no_frames
+from latencyd.recording.display_streams import DISPLAY_STATE
+from latencyd.recording.sink import arrow
+from latencyd.recording.streams import FLIPS
+from latencyd.units import MS, SECOND, US
+
+SCREEN_SOURCE = "x-present"
+"""The harness does not say which server it ran on, so these may or may not be scan-out times."""
+_PRESENT, _PACING = "present.txt", "pzopt-pacing.out"
+_EPOCH, _SIM, _ACQUIRE, _CALL, _RETURN, _WAIT, _GPU, _SHOWN = range(8)
+
+
+def read(folder: Path) -> Import:
+    run = Import("PZ_Optimization")
+    lines = Lines(folder)
+    flips, _ = lines.table(_PRESENT, widths=(5,), time_column=0, unit_ns=US)
+    flips = flips[flips[:, 4] == 0]
+    pacing, losses = lines.table(_PACING, widths=(6, 7, 8), time_column=_CALL, unit_ns=1)
+    offset_ns = _epoch_offset_ns(lines, pacing, len(flips) > 0, run)
+    log = harness_input.read_game_log(lines, offset_ns)
+
+    if len(pacing):
+        stages = _paced_stages(pacing)
+        frame_of_handover = harness_input.paced_frames(log, stages)
+    else:
+        stages, losses = log.stages, np.cumsum(np.diff(log.number, prepend=0) != 1)
+        frame_of_handover = np.arange(len(log.number))
+    times = np.concatenate([flips[:, 0] * US, *stages.values()])
+    times = times[times > 0]
+    if max(len(flips), len(losses)) < 2 or not len(times):
+        raise no_frames()
+    check_span((int(times.max()) - int(times.min())) / MS)
+
+    own_word = bool(stages.get("displayed", np.empty(0)).any())
+    _record_frames(run, stages, losses, flips[:0] if own_word else flips)
+    harness_input.record_presses(run, lines, log, frame_of_handover, offset_ns)
+    refresh_hz = _record_vrr(run, lines, offset_ns)
+    _record_route(run, lines, offset_ns, int(times.min()), int(times.max()))
+    run.describe(
+        screen_source="game" if own_word else SCREEN_SOURCE,
+        display={"refresh_hz": refresh_hz},
+        game={"title": "Project Zomboid"},
+    )
+    if lines.damaged:
+        counts = ", ".join(f"{count} in {name}" for name, count in lines.damaged.items())
+        run.warn("damaged_lines", f"Damaged lines were left out: {counts}.")
+    return run
+
+
+def _epoch_offset_ns(lines: Lines, pacing: Ints, has_flips: bool, run: Import) -> int:
+    """What the wall clock read when the monotonic clock read 0."""
+    for comment in lines.comments[_PRESENT]:
+        if found := re.fullmatch(r"mono_to_epoch_us (-?\d{1,16})", comment, re.ASCII):
+            return int(np.clip(int(found[1]), -(1 << 52), 1 << 52)) * US
+    if len(pacing):
+        run.warn(
+            "rough_clock",
+            f"Without {_PRESENT}'s first line, the wall clock is tied to the frames only by their "
+            "millisecond, so presses and marks may be out by a millisecond or two.",
+        )
+        written = pacing[:, [_CALL, _RETURN]].max(axis=1)
+        return int(np.median(pacing[:, _EPOCH].clip(0, 1 << 42) * MS - written)) + MS // 2
+    if has_flips and len(lines.present()) > 1:
+        raise UsageError(
+            f"its {_PRESENT} lacks the mono_to_epoch_us line that ties it to the rest."
+        )
+    return 0
+
+
+def _paced_stages(pacing: Ints) -> dict[str, Ints]:
+    """0 is unknown."""
+    call, wait = pacing[:, _CALL], pacing[:, _WAIT]
+    held = (call > wait) & wait.any()
+    return {
+        "sim_start": pacing[:, _SIM],
+        "submit_start": pacing[:, _ACQUIRE],
+        "hold_start": np.where(held, call - wait, 0),
+        "present_start": call,
+        "present_end": pacing[:, _RETURN],
+        "gpu_done": pacing[:, _GPU],
+        "displayed": pacing[:, _SHOWN],
+    }
+
+
+def _record_frames(run: Import, stages: dict[str, Ints], losses: Ints, flips: Ints) -> None:
+    """`losses` counts, for each frame, the damaged lines before it."""
+    swap = stages["present_start"]
+    serials = np.full(len(swap), NONE)
+    if len(flips):
+        run.extend(
+            FLIPS,
+            time_ns=flips[:, 0] * US,
+            arrival_ns=np.zeros(len(flips), np.int64),
+            msc=flips[:, 1].astype(np.uint64),
+            window=np.ones(len(flips), np.uint32),
+            serial=flips[:, 2].astype(np.uint32),
+            mode=flips[:, 3].astype(np.uint8),
+        )
+        serials = _serials(run, np.maximum.accumulate(swap), losses, flips)
+    for name, times in stages.items():
+        frame = np.flatnonzero(times > 0)
+        detail = None
+        if name == "present_start" and (serials >= 0).any():
+            detail = arrow(serials[frame], serials[frame] >= 0).cast(pa.string())
+        run.stamp(name, frame, times[frame], detail)
+    frame = np.flatnonzero(np.diff(losses) > 0) + 1
+    run.gaps(frame, swap[frame], np.ones(len(frame), bool))
+
+
+def _serials(run: Import, swap: Ints, losses: Ints, flips: Ints) -> Ints:
+    """The Present serial of each frame, which the harness does not log.
+
+    Swaps and serials count up together, so one offset ties them until a line is lost or the swap
+    chain is made anew. No frame is shown before its swap, which bounds that offset, and the bound
+    is the truth if the queue ran empty even once. A refresh that went by unused proves that it did.
+    """
+    serials = np.full(len(swap), NONE)
+    time, msc, serial = flips[:, 0] * US, flips[:, 1], flips[:, 2]
+    latest = np.searchsorted(swap, time, "right") - 1
+    renewed = np.diff(serial, prepend=0) <= 0
+    stretch = np.cumsum(changes(take(losses, latest, NONE)) | renewed) - 1
+    shown = flips[:, 3] != MODE_SKIP
+    usable = shown & (latest >= 0) & (latest < len(swap) - 1)
+    offset = np.full(stretch[-1] + 1, np.iinfo(np.int64).max // 2)
+    np.minimum.at(offset, stretch[usable], (latest - serial)[usable])
+
+    frame = serial + offset[stretch]
+    fits = (frame >= 0) & (frame < len(swap))
+    fits[fits] = losses[frame[fits]] == take(losses, latest, NONE)[fits]
+    serials[frame[fits]] = serial[fits]
+
+    idle = (np.diff(msc, prepend=msc[0]) > 1) & (np.diff(serial, prepend=0) == 1)
+    # So does a frame that was replaced, and so does the game's very first.
+    proof = fits & (idle | np.roll(~shown, 1) | ((frame == 0) & (serial == 1)))
+    if not np.isin(stretch[fits], stretch[proof]).all():
+        run.warn(
+            "lower_bound",
+            "Times to the screen are lower bounds: the harness does not log which flip is a "
+            "frame's own, and the queue was never seen to run empty, so it may have been deeper.",
+        )
+    return serials
+
+
+def _record_vrr(run: Import, lines: Lines, offset_ns: int) -> float | None:
+    """Returns the refresh rate, if every monitor kept the same one."""
+    polls: defaultdict[int, set[tuple[int, float]]] = defaultdict(set)
+    pattern = r"(\d{1,13}) \S+ \d+ (-1|0|1) (\d{1,4}(?:\.\d*)?)"
+    for epoch_ms, flag, mode_hz in lines.matching("vrr.txt", pattern):
+        polls[min(int(epoch_ms), 1 << 42) * MS - offset_ns].add((int(flag), float(mode_hz)))
+    capable = set(re.findall(r"vrr_capable=([01])", " ".join(lines.comments["vrr.txt"])))
+    for time_ns, states in sorted(polls.items()):
+        enabled, rates = ({state[i] for state in states} for i in (0, 1))
+        problem = "the driver has no VRR_ENABLED property" if enabled == {-1} else None
+        if len(enabled) > 1:
+            problem = "the monitors differ, and the harness does not say which shows the game"
+        run.add(
+            DISPLAY_STATE,
+            time_ns=time_ns,
+            refresh_hz=rates.pop() if len(rates) == 1 else None,
+            vrr_enabled=None if problem else enabled == {1},
+            vrr_capable=capable == {"1"} if len(capable) == 1 else None,
+            problem=problem,
+        )
+    rates = {rate for states in polls.values() for _, rate in states}
+    return rates.pop() or None if len(rates) == 1 else None
+
+
+def _record_route(run: Import, lines: Lines, offset_ns: int, first_ns: int, last_ns: int) -> None:
+    pattern = r"route_(start|end)_epoch_ms ?= ?(\d{1,13})|.*"
+    route = {
+        k: int(ms) * MS - offset_ns for k, ms in lines.matching("pzopt-bench.out", pattern) if k
+    }
+    start, end = max(route.get("start", 0), first_ns), min(route.get("end", last_ns), last_ns)
+    if start >= end:
+        raise UsageError("it holds no frames in the route that pzopt-bench.out names.")
+    if route.get("end", 0) > last_ns + SECOND:
+        run.damaged("its frames end before its route does.")
+    run.moment("start", start)
+    run.moment("end", end)

@@ -1,0 +1,87 @@
+"""PresentMon's 1.x CSV, with the early column names that most tools read."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from latencyd.analysis.arrays import NONE, Floats, steps, take
+from latencyd.analysis.completions import HAND_OFF
+from latencyd.analysis.summary import Analysis
+from latencyd.analysis.timeline import DISPLAYED, DROPPED, forget_across
+from latencyd.errors import UsageError
+from latencyd.formats.tables import frame_batches, real_numbers
+from latencyd.recording.sink import arrow, arrow_text
+from latencyd.units import MS, SECOND
+
+_STAMPED = {"MsInPresentAPI": "present_end", "MsUntilRenderComplete": "gpu_done"}
+
+
+def presentmon_table(analysis: Analysis) -> Iterator[pa.RecordBatch]:
+    """A row for each presented frame whose fate is known. What is unknown is empty."""
+    timeline = analysis.timeline
+    frames = timeline.frames
+    on_screen = timeline.source not in (None, HAND_OFF)
+    if np.isnan(frames.swap).all():
+        timeline.notes.warn(
+            "screen_times_as_swaps",
+            "PresentMon's rows are swap calls. This run has only screen times, which stand in.",
+        )
+        frames, on_screen = replace(frames, swap=frames.screen), False
+    presented = np.flatnonzero(~np.isnan(frames.swap))
+    if len(presented) < 2:
+        raise UsageError("The run has no two frames with a time, so there is no row to write.")
+    between = np.full(len(frames.swap), np.nan)
+    interval = steps(frames.swap[presented])
+    forget_across(interval, presented, np.append(timeline.gaps, np.flatnonzero(frames.impossible)))
+    between[presented] = interval
+    since_input = _since_input(analysis)
+    settled = (frames.fate == DROPPED) | ((frames.fate == DISPLAYED) & ~np.isnan(frames.screen))
+    wanted = ~np.isnan(frames.swap) & (settled | (not on_screen))
+    shown = timeline.shown
+    between_shown = np.where(frames.fate == DROPPED, 0, np.nan)
+    between_shown[shown.frame[shown.frame != NONE]] = shown.interval[shown.frame != NONE]
+
+    game = analysis.recording.description.get("game", {})
+    constant = {
+        "Application": str(game.get("title") or "game"),
+        "ProcessID": str(game.get("pid") or 0),
+        "SwapChainAddress": f"0x{0:016X}",
+        "Runtime": "Other",
+        "SyncInterval": "-1" if timeline.vsync is None else str(int(timeline.vsync)),
+        "PresentFlags": "0",
+    }
+    for batch in list(frame_batches(timeline)) or [slice(0, 0)]:
+        rows = batch.start + np.flatnonzero(wanted[batch])
+        # Readers want an interval in every row, and the first frame has none.
+        rows = rows[~np.isnan(between[rows])]
+        swap, dropped = frames.swap[rows], frames.fate[rows] == DROPPED
+        columns = {k: pa.repeat(arrow_text([v])[0], len(rows)) for k, v in constant.items()}
+        columns["Dropped"] = arrow(dropped.astype(np.int8))
+        columns["TimeInSeconds"] = real_numbers(swap / SECOND)
+        durations = {"MsBetweenPresents": between[rows]}
+        for name, stage in _STAMPED.items():
+            if stage in frames.stages:
+                durations[name] = frames.stages[stage][rows] - swap
+        if on_screen:
+            durations["MsBetweenDisplayChange"] = between_shown[rows]
+            # The server's millisecond can put a swap just after its own flip.
+            durations["MsUntilDisplayed"] = np.where(
+                dropped, 0, np.maximum(frames.screen[rows] - swap, 1)
+            )
+        if since_input is not None:
+            durations["msSinceInput"] = since_input[rows]
+        yield pa.record_batch(columns | {k: real_numbers(v / MS) for k, v in durations.items()})
+
+
+def _since_input(analysis: Analysis) -> Floats | None:
+    """From the earliest press that each frame acted on to its swap; 0 if there was none."""
+    presses, frames = analysis.presses, analysis.timeline.frames
+    rows = presses.measured(analysis.timeline)
+    waited = take(frames.swap, presses.frame[rows]) - presses.time[rows]
+    if not (waited > 0).any():
+        return None
+    since = np.zeros(len(frames.swap))
+    np.maximum.at(since, presses.frame[rows][waited > 0], waited[waited > 0])
+    return since

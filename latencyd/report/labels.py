@@ -1,0 +1,130 @@
+"""Several runs in one table: a row for each label."""
+
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+
+from latencyd.analysis.compare import student_95
+from latencyd.analysis.metrics import Block, flatten
+from latencyd.analysis.pacing import LOW_RULE
+from latencyd.analysis.stats import figure
+from latencyd.report.sheets import Sheet, amount
+
+LOW_NOTE = f"1% low: {LOW_RULE.replace('x%', '1%')}."
+_PACING = {
+    "fps": "fps",
+    "low_1pct_fps": "1% low",
+    "frame_time_ms.p99": "p99 ms",
+    "jitter_ms": "jitter ms",
+    "judder_ms.mean": "judder ms",
+}
+
+
+def run_name(summary: Block) -> str:
+    """Without a label, the numbered runs of `measure --repeat` go by their folder."""
+    path = Path(summary["path"] or "run").absolute()
+    return str(summary["label"] or (path.parent if path.name.isdecimal() else path).name)
+
+
+def cadence_of(summary: Block) -> str:
+    return "display" if summary["display"] else "present"
+
+
+def headline(summary: Block) -> dict[str, float]:
+    """The figures that people quote, by their heading."""
+    names = {f"latency.{d}.input_to_screen_ms.p50": f"{d} ms" for d in summary["latency"]}
+    names |= {f"{cadence_of(summary)}.{name}": title for name, title in _PACING.items()}
+    names |= {"vrr.coverage_pct": "VRR %", "gpu.power_w.mean": "GPU W"}
+    figures = flatten(summary)
+    return {title: figures[name] for name, title in names.items() if name in figures}
+
+
+def timed_by(summary: Block) -> str:
+    return str(summary["screen_source"] or "swap calls")
+
+
+def by_label(summaries: list[Block]) -> list[Block]:
+    """Runs that were timed in different ways are never pooled, whatever their labels."""
+    groups = defaultdict(list)
+    for summary in summaries:
+        refresh = summary["refresh_hz"] and round(summary["refresh_hz"])
+        unlabelled = summary["path"] and Path(summary["path"]).absolute().parent
+        key = run_name(summary), timed_by(summary), summary["injector"], refresh
+        groups[*key, None if summary["label"] else unlabelled].append(summary)
+    return [
+        {
+            "label": label,
+            "screen_source": runs[0]["screen_source"],
+            "injector": injector,
+            "refresh_hz": refresh,
+            "runs": [run["path"] for run in runs],
+            "figures": _pooled(runs),
+            "warnings": list(dict.fromkeys(w["code"] for run in runs for w in run["warnings"])),
+        }
+        for (label, _, injector, refresh, _), runs in groups.items()
+    ]
+
+
+def _pooled(runs: list[Block]) -> Block:
+    """The mean over the runs that have each figure, with its 95% interval."""
+    pooled = {}
+    headlines = [headline(run) for run in runs]
+    for title in dict.fromkeys(title for each in headlines for title in each):
+        values = np.array([each[title] for each in headlines if title in each])
+        interval = None
+        if len(values) > 1:
+            margin = student_95(len(values) - 1) * values.std(ddof=1) / len(values) ** 0.5
+            interval = [figure(values.mean() - margin), figure(values.mean() + margin)]
+        elif len(runs) == 1 and (device := runs[0]["latency"].get(title.removesuffix(" ms"))):
+            interval = device["input_to_screen_ms"]["p50_ci"]
+        pooled[title] = {"value": figure(values.mean()), "ci": interval, "runs": len(values)}
+    return pooled
+
+
+def label_sheet(summaries: list[Block]) -> Sheet:
+    groups = by_label(summaries)
+    latencies = list(dict.fromkeys(f"{d} ms" for each in summaries for d in each["latency"]))
+    measured = [title for group in groups for title in group["figures"]]
+    titles = [title for title in dict.fromkeys(latencies + measured) if title in measured]
+
+    def cell(group: Block, title: str) -> str:
+        pooled = group["figures"].get(title)
+        if pooled is None or title not in latencies:
+            return amount(pooled and pooled["value"])
+        bound = ">= " * ("lower_bound" in group["warnings"])
+        spread = f" +/-{(pooled['ci'][1] - pooled['ci'][0]) / 2:.1f}" if pooled["ci"] else ""
+        return f"{bound}{pooled['value']:.1f}{spread}"
+
+    def timing(group: Block) -> str:
+        hz = group["refresh_hz"] and f"{group['refresh_hz']} Hz"
+        several = len({each["injector"] for each in groups}) > 1
+        parts = timed_by(group), hz, group["injector"] if several else None
+        return ", ".join(filter(None, parts))
+
+    rows = [
+        [group["label"], timing(group), str(len(group["runs"]))]
+        + [cell(group, title) for title in titles]
+        for group in groups
+    ]
+    notes = [f"Each figure is the mean over the label's runs. {LOW_NOTE}"]
+    if latencies:
+        notes.append("Latency is the median from input to screen, with its 95% interval.")
+    if len({timed_by(group) for group in groups}) > 1:
+        notes.append("Rows with different screen times measure different moments.")
+    for group in groups:
+        if group["warnings"]:
+            notes.append(f"Warnings for {group['label']}: {', '.join(group['warnings'])}.")
+    title = f"{len(summaries)} runs" if len(summaries) > 1 else "1 run"
+    return Sheet(title, ["label", "screen times", "runs", *titles], rows, notes, left=2)
+
+
+def lows_sheet(summary: Block) -> Sheet:
+    lows = summary["lows"]
+    rows = [
+        [name, rule["rule"], amount(rule["low_1pct_fps"]), amount(rule["low_0_1pct_fps"])]
+        for name, rule in lows["rules"].items()
+    ]
+    times = "swap calls" if lows["of"] == "present" else "screen times"
+    title = f"Lows of {run_name(summary)} by each tool's rule, in fps, from {times}"
+    return Sheet(title, ["tool", "rule", "1% low", "0.1% low"], rows, left=2)

@@ -1,0 +1,103 @@
+"""One run's series for the page. Every frame is kept: the page thins them for each zoom."""
+
+import base64
+from typing import Any
+
+import numpy as np
+
+from latencyd.analysis.arrays import Floats, known, with_nan
+from latencyd.analysis.hitches import worst_hitches
+from latencyd.analysis.pacing import Cadence
+from latencyd.analysis.summary import Analysis
+from latencyd.analysis.timeline import Timeline
+from latencyd.recording.display_streams import DISPLAY_STATE
+from latencyd.recording.load_streams import GPU
+from latencyd.units import MS, SECOND, US
+
+Block = dict[str, Any]
+
+_CURVE_POINTS = 240
+
+
+def plot_data(analysis: Analysis) -> Block:
+    timeline, summary, recording = analysis.timeline, analysis.summary, analysis.recording
+    start, end = timeline.spans[0][0], timeline.spans[-1][1]
+    main = analysis.display if summary["display"] else analysis.present
+    data: Block = {
+        "title": recording.description.get("game", {}).get("title"),
+        "machine": recording.description.get("machine", {}),
+        "span": [start / SECOND, end / SECOND],
+        "marks": [[time / SECOND, name] for time, name in timeline.marks if start <= time <= end],
+        "hitches": worst_hitches(analysis),
+        "frames": None,
+        "presented": None,
+        "presses": _presses(analysis),
+    }
+    if main and (summary["display"] or summary["present"]):
+        rows, data["frames"] = _cadence(timeline, main)
+        if len(known(judder := main.judder[rows])):
+            data["frames"]["judder"] = _packed(judder / MS, "<f4")
+        if summary["display"] and len(timeline.dropped_at):
+            until, since = main.at[rows], main.at[rows - 1]
+            drops = np.diff(np.searchsorted(timeline.dropped_at, [since, until]), axis=0)[0]
+            data["frames"]["drops"] = _packed(drops.clip(0, 65535), "<u2")
+        data["curve"] = _curve(main.interval[rows])
+    if summary["display"] and summary["present"] and analysis.present:
+        data["presented"] = _cadence(timeline, analysis.present)[1]
+
+    for key, stream, name in (
+        ("core", GPU, "core_mhz"),
+        ("memory", GPU, "memory_mhz"),
+        ("vrr", DISPLAY_STATE, "vrr_enabled"),
+    ):
+        table = recording.table(stream)
+        column = table[name].cast("int8") if key == "vrr" and len(table) else table[name]
+        time = timeline.times(table)
+        rows = timeline.pick(np.arange(len(time)), time)
+        data[key] = _series(time[rows], with_nan(column)[rows])
+    return data
+
+
+def _packed(values: np.ndarray, kind: str) -> str:
+    return base64.b64encode(values.astype(kind).data).decode()
+
+
+def _series(time: Floats, values: Floats) -> Block | None:
+    if np.isnan(values).all():
+        return None
+    return {"t": _packed(time / SECOND, "<f8"), "y": _packed(values, "<f4")}
+
+
+def _cadence(timeline: Timeline, cadence: Cadence) -> tuple[np.ndarray, Block]:
+    """The rows that count. A frame's time is written only where its interval does not give it."""
+    rows = timeline.pick(np.arange(len(cadence.at)), cadence.at, skip=1)
+    rows = rows[~np.isnan(cadence.interval[rows])]
+    at, interval = cadence.at[rows], cadence.interval[rows]
+    anchors = np.flatnonzero(~(np.abs(np.diff(at, prepend=np.nan) - interval) < US))
+    return rows, {
+        "interval": _packed(interval / MS, "<f4"),
+        "anchors": _packed(anchors, "<u4"),
+        "anchor_times": _packed(at[anchors] / SECOND, "<f8"),
+    }
+
+
+def _curve(interval: Floats) -> Block:
+    """Frame time against the count of nines in its percentile, out to the worst frame."""
+    ordered = np.sort(interval)
+    nines = np.linspace(0, np.log10(len(ordered)), _CURVE_POINTS)
+    rank = np.rint(len(ordered) * (1 - 10**-nines)).astype(int).clip(0, len(ordered) - 1)
+    return {"nines": nines.round(4).tolist(), "ms": (ordered[rank] / MS).round(3).tolist()}
+
+
+def _presses(analysis: Analysis) -> Block:
+    presses, found = analysis.presses, {}
+    for device, block in analysis.summary["latency"].items():
+        rows = presses.measured(analysis.timeline, device)
+        # Where the summary refuses a latency, the page shows none either.
+        latency = presses.latency[rows] / (MS if block["input_to_screen_ms"] else np.nan)
+        untimed = presses.time[rows][np.isnan(latency)]
+        found[device] = {
+            "timed": _series(presses.time[rows], latency),
+            "untimed": _series(untimed, np.zeros(len(untimed))),
+        }
+    return found
