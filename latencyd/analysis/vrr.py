@@ -4,7 +4,9 @@ The run is cut into short moments. Each takes the nearest sample of the kernel's
 frame rate around it, and every figure is a share of those moments.
 """
 
+from bisect import bisect_left
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,6 +21,7 @@ from latencyd.recording.model import Recording
 from latencyd.units import MS, SECOND
 
 _MOMENT_NS = 10 * MS
+_MOST_MOMENTS = 200_000
 _RATE_WINDOW_NS = 250 * MS
 # Several windows a little apart are averaged, so that no one noisy timestamp decides.
 _WINDOW_SHIFTS_NS = np.linspace(-20 * MS, 20 * MS, 5)
@@ -159,28 +162,32 @@ def _why_off(state: dict[str, Any], server: str | None) -> str:
     )
 
 
-def _around(at: Floats, time: Floats) -> slice:
-    """The rows that bear on these moments, and one more on either side."""
-    first, last = np.searchsorted(at, [time[0] - SECOND, time[-1] + SECOND])
-    return slice(max(int(first) - 1, 0), int(last) + 1)
+def _around(times: Any, timeline: Timeline, key: Callable[[Any], float] = float) -> slice:
+    """The rows that bear on the timeline's spans, and one more on either side."""
+    first = bisect_left(times, timeline.spans[0][0] - SECOND, key=key)
+    return slice(max(first - 1, 0), bisect_left(times, timeline.spans[-1][1] + SECOND, key=key) + 1)
+
+
+def _near(table: pa.Table, timeline: Timeline) -> pa.Table:
+    """Found by bisection, so that a section costs no more than its own length."""
+    return table[_around(table["time_ns"], timeline, lambda t: t.as_py() - timeline.origin_ns)]
 
 
 def _moments(samples: pa.Table, timeline: Timeline) -> _Moments | None:
     if not len(samples) or not timeline.duration_ns:
         return None
+    step_ns = max(_MOMENT_NS, timeline.duration_ns / _MOST_MOMENTS)
     edges = [
-        np.linspace(start, end, int((end - start) / _MOMENT_NS) + 2)
-        for start, end in timeline.spans
+        np.linspace(start, end, int((end - start) / step_ns) + 2) for start, end in timeline.spans
     ]
     time = np.concatenate([(each[:-1] + each[1:]) / 2 for each in edges])
+    samples = _near(samples, timeline)
     at = timeline.times(samples)
-    rows = _around(at, time)
-    at = at[rows]
     nearest = np.searchsorted((at[:-1] + at[1:]) / 2, time)
     return _Moments(
         time=time,
         length=np.concatenate([np.diff(each) for each in edges]),
-        samples=samples[rows],
+        samples=samples,
         sample=nearest,
         sampled=np.abs(at[nearest] - time) <= _SAMPLE_REACH_NS,
     )
@@ -202,7 +209,7 @@ def _rate_hz(at: Floats, time: Floats) -> Floats:
 
 def _frame_rate(timeline: Timeline, time: Floats) -> Floats:
     at = timeline.shown.at if len(timeline.shown.at) else timeline.frames.at
-    at = at[_around(at, time)]
+    at = at[_around(at, timeline)]
     at = at[np.isfinite(at)]
     if len(at) < 2 or at[0] == at[-1]:
         return np.full(len(time), np.nan)
@@ -224,12 +231,11 @@ def _grid(
     """How much of the time the monitor refreshed more slowly than its mode says."""
     if not len(vblanks):
         return {}
+    vblanks = _near(vblanks, timeline)
     at = timeline.times(vblanks)
-    rows = _around(at, moments.time)
-    at = at[rows]
     if at[0] >= at[-1]:
         return {}
-    unbroken = np.cumsum(np.isnan(refresh_intervals(vblanks[rows], at)))
+    unbroken = np.cumsum(np.isnan(refresh_intervals(vblanks, at)))
     reach = _RATE_WINDOW_NS / 2 + _WINDOW_SHIFTS_NS[-1]
     first = np.searchsorted(at, moments.time - reach) - 1
     last = np.searchsorted(at, moments.time + reach)

@@ -16,6 +16,7 @@ import pytest
 from latencyd.x11 import connection
 from tests.drm.edids import edid
 from tests.hardware.machine import CHECKOUT, Kms, User, VblankTrace, run, wait_for
+from tests.hardware.measuring import Measurement
 from tests.hardware.servers import Weston, Xorg
 
 RULE = "70-latencyd.rules"
@@ -152,3 +153,12 @@ def seat_session(servers, user):
     yield wait_for(active, "the login")
     run("systemctl", "stop", unit)
     wait_for(lambda: not active(), "the logout")
+
+
+@pytest.fixture
+def measure(user):
+    """Starts a `Measurement`, and ends whatever is left of it after the test."""
+    with contextlib.ExitStack() as stack:
+        yield lambda *args, **options: stack.enter_context(
+            contextlib.closing(Measurement(user, *args, **options))
+        )

@@ -10,6 +10,8 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+from tests.rig import eventually
+
 CHECKOUT = Path(__file__).parents[2]
 LATENCYD = str(Path(sys.executable).with_name("latencyd"))
 # An emulated processor on a busy host is very slow.
@@ -30,11 +32,7 @@ def run(*command, **options):
 
 
 def wait_for(condition, what):
-    deadline = time.monotonic() + PATIENCE_S
-    while not (result := condition()):
-        assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.05)
-    return result
+    return eventually(condition, what, PATIENCE_S)
 
 
 def stop(process):

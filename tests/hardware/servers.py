@@ -4,6 +4,7 @@ import os
 import re
 import secrets
 import subprocess
+from pathlib import Path
 
 from latencyd.x11.connection import Address, connect
 from tests.hardware.machine import run, stop, wait_for
@@ -92,16 +93,25 @@ class Xorg(Server):
 
 
 class Weston(Server):
-    """Weston with Xwayland, which admits any user once `start` has returned."""
+    """Weston with Xwayland, which admits any user once `start` has returned.
+
+    `native_env` connects a Wayland client that runs as root.
+    """
 
     def start(self):
         runtime = self.folder / "runtime"
         runtime.mkdir(mode=0o700, exist_ok=True)
         command = ["weston", "--backend=drm-backend.so", f"--tty={VT}", "--use-pixman"]
         command += [f"--drm-device={self.kms.node.name}", "--xwayland", "--no-config"]
-        command += ["--continue-without-input", "--idle-time=0"]
+        command += ["--continue-without-input", "--idle-time=0", "--socket=rig"]
+        self.native_env = {
+            "PATH": os.environ["PATH"],
+            "XDG_RUNTIME_DIR": str(runtime),
+            "WAYLAND_DISPLAY": "rig",
+        }
         ready = r"xserver listening on display (:\d+)"
         self.env = {"DISPLAY": self._launch(command, {"XDG_RUNTIME_DIR": str(runtime)}, ready)}
         # Weston ends Xwayland with its last client, and this one stays.
         self._keeper = connect(Address(self.env["DISPLAY"]))
+        Path("/tmp/.X11-unix", f"X{self.env['DISPLAY'][1:]}").chmod(0o777)
         run("xhost", "+local:", env=os.environ | self.env)

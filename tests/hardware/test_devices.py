@@ -2,12 +2,9 @@
 
 import contextlib
 import ctypes
-import fcntl
-import struct
 import subprocess
 import time
 
-import evdev
 import pytest
 from Xlib import X
 
@@ -38,12 +35,10 @@ def test_udev_classifies_each_device_as_one_thing(injector):
 
 @pytest.mark.parametrize(("device", "name"), [("key", "f"), ("mouse", "right"), ("pad", "lt")])
 def test_press_times_are_the_kernels(xorg, injector, device, name):
-    with contextlib.closing(evdev.InputDevice(injector.nodes[device])) as reader:
-        fcntl.ioctl(reader.fd, 0x400445A0, struct.pack("i", time.CLOCK_MONOTONIC))
+    with SeatWitness() as seat:
         before = time.monotonic_ns()
         stamps = [injector.down(control(device, name)), injector.up(control(device, name))]
-        seen = [e.sec * 10**9 + e.usec * 1000 for e in reader.read() if e.type]
-    assert stamps == seen
+    assert stamps == seat.stamps_ns
     assert before - 1000 < stamps[0] < stamps[1] < time.monotonic_ns()
 
 

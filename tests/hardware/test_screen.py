@@ -2,12 +2,16 @@
 
 import contextlib
 import os
+import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from jeepney import HeaderFields, MessageType, message_bus, new_method_return
+from jeepney.io.blocking import Proxy, open_dbus_connection
 
 from latencyd.inject.screen import ScreenKeeper
-from tests.hardware.machine import run, wait_for
+from tests.hardware.machine import run, stop, wait_for
 from tests.hardware.servers import VT
 
 pytestmark = pytest.mark.hardware
@@ -51,6 +55,27 @@ def test_a_compositors_blanking_is_seen_in_the_kernel(xorg):
             assert keeper.problem() == "the screen is blanked"
         finally:
             run("xset", "dpms", "force", "on", env=env)
+
+
+def test_the_desktop_is_asked_not_to_idle_while_the_run_lasts(monkeypatch):
+    command = ["dbus-daemon", "--session", "--nofork", "--print-address"]
+    with contextlib.ExitStack() as stack:
+        daemon = stack.enter_context(subprocess.Popen(command, stdout=subprocess.PIPE, text=True))
+        stack.callback(stop, daemon)
+        monkeypatch.setenv("DBUS_SESSION_BUS_ADDRESS", daemon.stdout.readline().strip())
+        desktop = stack.enter_context(open_dbus_connection())
+        bus = Proxy(message_bus, desktop)
+        bus.RequestName("org.freedesktop.ScreenSaver")
+        starting = stack.enter_context(ThreadPoolExecutor()).submit(ScreenKeeper, None)
+        while (call := desktop.receive(timeout=60)).header.message_type != MessageType.method_call:
+            pass
+        desktop.send(new_method_return(call, "u", (1,)))
+        header = call.header.fields
+        assert (header[HeaderFields.member], call.body[0]) == ("Inhibit", "latencyd")
+        # A desktop ends the inhibition when its caller leaves the bus.
+        with contextlib.closing(starting.result()):
+            assert bus.NameHasOwner(header[HeaderFields.sender]) == (True,)
+        wait_for(lambda: bus.NameHasOwner(header[HeaderFields.sender]) == (False,), "it to leave")
 
 
 def test_a_switch_to_another_console_is_seen(servers):

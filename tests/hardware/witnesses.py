@@ -1,12 +1,17 @@
 """Independent observers of where input went."""
 
 import contextlib
+import fcntl
 import selectors
+import struct
 import threading
+import time
+from pathlib import Path
 
 import evdev
 from Xlib import X
 
+_EVIOCSCLOCKID = 0x400445A0
 _INPUT = X.KeyPressMask | X.KeyReleaseMask | X.ButtonPressMask | X.ButtonReleaseMask
 
 
@@ -40,6 +45,8 @@ class SeatWitness:
     def __init__(self):
         self.events = []
         """(device name, code, value), without the SYN events."""
+        self.stamps_ns = []
+        """The kernel's time for each of them."""
         self.new_devices = []
         self._selector = selectors.DefaultSelector()
         self._done = threading.Event()
@@ -62,13 +69,14 @@ class SeatWitness:
     def _watch(self):
         while not self._done.is_set():
             self._open_new()
-            self._read(0.05)
+            self._read(0.1)
 
     def _open_new(self):
         known = {key.fileobj.path for key in self._selector.get_map().values()}
-        for path in set(evdev.list_devices()) - known:
+        for path in set(map(str, Path("/dev/input").glob("event*"))) - known:
             with contextlib.suppress(OSError):
                 device = evdev.InputDevice(path)
+                fcntl.ioctl(device.fd, _EVIOCSCLOCKID, struct.pack("i", time.CLOCK_MONOTONIC))
                 self._selector.register(device, selectors.EVENT_READ)
                 self.new_devices.append(device.name)
 
@@ -76,7 +84,10 @@ class SeatWitness:
         for key, _ in self._selector.select(timeout):
             device = key.fileobj
             try:
-                self.events += [(device.name, e.code, e.value) for e in device.read() if e.type]
+                for event in device.read():
+                    if event.type:
+                        self.events.append((device.name, event.code, event.value))
+                        self.stamps_ns.append(event.sec * 10**9 + event.usec * 1000)
             except OSError:
                 self._selector.unregister(device)
                 device.close()
