@@ -9,7 +9,7 @@ from latencyd.analysis.completions import COMPOSITOR_TICK, HAND_OFF
 from latencyd.analysis.presses import Presses
 from latencyd.analysis.stats import distribution
 from latencyd.analysis.timeline import Timeline
-from latencyd.analysis.vrr import refresh_intervals
+from latencyd.analysis.vrr import refresh_intervals, rows_near
 from latencyd.recording.display_streams import VBLANKS
 from latencyd.recording.model import Recording
 
@@ -26,6 +26,7 @@ def estimate_scanout(
     vblanks = recording.table(VBLANKS)
     if timeline.source not in (COMPOSITOR_TICK, HAND_OFF) or not len(vblanks):
         return None
+    vblanks = rows_near(vblanks, timeline)
     at = timeline.times(vblanks)
     intervals = refresh_intervals(vblanks, at)
 

@@ -168,7 +168,7 @@ def _around(times: Any, timeline: Timeline, key: Callable[[Any], float] = float)
     return slice(max(first - 1, 0), bisect_left(times, timeline.spans[-1][1] + SECOND, key=key) + 1)
 
 
-def _near(table: pa.Table, timeline: Timeline) -> pa.Table:
+def rows_near(table: pa.Table, timeline: Timeline) -> pa.Table:
     """Found by bisection, so that a section costs no more than its own length."""
     return table[_around(table["time_ns"], timeline, lambda t: t.as_py() - timeline.origin_ns)]
 
@@ -181,7 +181,7 @@ def _moments(samples: pa.Table, timeline: Timeline) -> _Moments | None:
         np.linspace(start, end, int((end - start) / step_ns) + 2) for start, end in timeline.spans
     ]
     time = np.concatenate([(each[:-1] + each[1:]) / 2 for each in edges])
-    samples = _near(samples, timeline)
+    samples = rows_near(samples, timeline)
     at = timeline.times(samples)
     nearest = np.searchsorted((at[:-1] + at[1:]) / 2, time)
     return _Moments(
@@ -231,7 +231,7 @@ def _grid(
     """How much of the time the monitor refreshed more slowly than its mode says."""
     if not len(vblanks):
         return {}
-    vblanks = _near(vblanks, timeline)
+    vblanks = rows_near(vblanks, timeline)
     at = timeline.times(vblanks)
     if at[0] >= at[-1]:
         return {}
