@@ -88,7 +88,9 @@ class Completions:
     vsync: bool | None
 
 
-def from_present(flips: pa.Table, requests: pa.Table, view: View) -> Completions | None:
+def from_present(
+    flips: pa.Table, requests: pa.Table, sent: pa.Table, view: View
+) -> Completions | None:
     display, origin_ns, notes = view.display, view.origin_ns, view.notes
     ust, arrival = _times(flips, "time_ns", origin_ns), _times(flips, "arrival_ns", origin_ns)
     if display.get("own_clock"):
@@ -105,7 +107,11 @@ def from_present(flips: pa.Table, requests: pa.Table, view: View) -> Completions
     server = display.get("server")
 
     # A ust that belongs to an earlier refresh would sort a completion ahead of its own request.
-    latest = at if server == "virtual" else np.where(np.isnan(arrival), at + SECOND // 10, at)
+    latest = at if server == "virtual" else np.where(np.isnan(arrival), at + SECOND, at)
+    if len(sent):
+        arrival = _checked_arrival(arrival, sent, _key(window, serial), latest, view)
+        latest = np.where(np.isnan(arrival), latest, arrival)
+        at = in_order(np.fmax(ust, arrival))
     asked, flagged = _requests(requests, view, windows, window, serial, latest)
     shown = mode != MODE_SKIP
     if server == "xwayland" and display.get("release") in _SKIP_MISUSED:
@@ -202,7 +208,19 @@ def _requests(
     return Requests(time, view.millisecond_ns, link, opens_chain, abandoned), flagged
 
 
-def _key(window: np.ndarray, serial: Ints) -> Ints:
+def _checked_arrival(
+    arrival: Floats, sent: pa.Table, key: Ints, latest: Floats, view: View
+) -> Floats:
+    """Where we were too busy to see an event arrive, the millisecond in which it was sent."""
+    time = since(view.origin_ns, column(sent, "time_ns"))
+    link = join(_key(column(sent, "window"), column(sent, "serial")), time, key, latest)
+    earliest = np.full(len(key), np.nan)
+    earliest[link[link >= 0]] = time[link >= 0]
+    prompt = np.isnan(earliest) | (arrival < earliest + view.millisecond_ns + MS / 2)
+    return np.where(prompt, arrival, earliest + view.millisecond_ns / 2)
+
+
+def _key(window: np.ndarray, serial: np.ndarray) -> Ints:
     key: Ints = window.astype(np.int64) << 32 | serial
     return key
 

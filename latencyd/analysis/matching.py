@@ -35,6 +35,7 @@ _SWAP_STAGES = (
     *("sim_end", "sim_start", "input_sample"),
 )
 _REACH = 16
+_BLUR = 3
 _PROMPT_NS = 2 * MS
 _APART_NS = MS // 5
 
@@ -120,34 +121,32 @@ def _swap_of_request(
     bound = latest - index
     # A late server raises the bound for a few requests; such narrow peaks are levelled.
     offset = _sliding(_sliding(bound, np.minimum), np.maximum)
-
     slack = np.fmin(_PROMPT_NS, median(np.diff(swaps.start[:100_000])) / 4)
-    # A call that blocks may release an *earlier* frame as it ends. That is the look of a driver
-    # that keeps one request at the server, and cannot be ruled out for drawing on a real screen.
-    if done.source == DRAWING:
-        held = np.full(len(index), not virtual)
-    else:
-        previous = np.roll(take(done.at, asked.completion), 1)
-        held = np.abs(asked.time - previous) < _PROMPT_NS + asked.spread
-    deadline = np.where(held, take(swaps.start, latest), take(swaps.end, latest)) + slack
-    alone = ~(asked.time <= take(swaps.end, latest - 1) + _APART_NS)
-    clean = (bound == offset) & (asked.time <= deadline) & alone
+    prompt = _prompt(swaps, asked, done, latest, slack, virtual)
+    # The swap before must have been over, or the request could as well be that one's.
+    telling = prompt & ~(asked.time <= take(swaps.end, latest - 1) + _APART_NS)
+    clean = telling & (bound == offset)
+    sole = changes(latest) & np.append(changes(latest)[1:], True)
 
     trusted = local_share(clean, 2 * _REACH) > 0.5
-    edge = changes(offset) | asked.opens_chain
-    edge[0] = False
-    only_request = changes(latest) & np.append(changes(latest)[1:], True)
-    trusted &= (local_share(edge, _REACH) == 0) | (clean & only_request)
+    step = changes(offset) & (index > 0)
+    trusted &= ~_near(step | (asked.opens_chain & (index > 0)), _REACH) | (clean & sole)
+    # A swap sent nothing, or a request had no swap: which one, exactly, cannot be told.
+    trusted &= ~_near(step, _BLUR)
     # Nothing is queued ahead of a swap chain's first frame.
-    trusted |= asked.opens_chain & clean & only_request & ((index > 0) | from_launch)
+    trusted |= asked.opens_chain & clean & sole & ((index > 0) | from_launch)
     first = int(np.searchsorted(latest, 0))
     if from_launch and first < len(index) and not trusted[first]:
         in_first_call = asked.time[first] <= swaps.end[0] + slack
         if in_first_call or (first == 0 and latest[0] == 0):
             offset[first], trusted[first] = -first, True
 
-    countable = swaps.exact and done.source != DRAWING
+    # Requests that keep coming right inside later swap calls are not being held back.
+    countable = local_share(prompt, _REACH) <= 0.5
+    countable &= swaps.exact and done.source != DRAWING
     offset, decided = _count_on(offset, trusted, asked.opens_chain, countable)
+    # Nor is a peak the server's lateness if its requests fit their own swaps, one each.
+    decided &= ~_near(local_share(telling & sole & (bound > offset), 2) > 0.5, _BLUR)
     swap = index + offset
     swap[~decided | (swap < 0) | (swap > latest)] = NONE
     uses = np.bincount(swap[swap >= 0], minlength=1)
@@ -155,8 +154,32 @@ def _swap_of_request(
     return swap
 
 
+def _prompt(
+    swaps: _Swaps, asked: Requests, done: Completions, latest: Ints, slack: float, virtual: bool
+) -> Flags:
+    """Which requests look as if the latest swap call itself had sent them.
+
+    A driver that keeps one request at the server sends the next when that completes, which is
+    also when a blocked swap call ends and when a game with little to do makes its next.
+    """
+    if done.source == DRAWING:
+        # A real screen may have such a driver, and drawing does not show its completions.
+        released, may_be_held = np.zeros(len(latest), bool), np.full(len(latest), not virtual)
+    else:
+        delay = asked.time - np.roll(take(done.at, asked.completion), 1)
+        may_be_held = (delay > -asked.spread) & (delay < _PROMPT_NS + MS)
+        released = may_be_held & (delay < MS)
+    deadline = np.where(may_be_held, take(swaps.start, latest), take(swaps.end, latest)) + slack
+    prompt: Flags = (asked.time <= deadline) & ~released
+    return prompt
+
+
+def _near(flags: Flags, reach: int) -> Flags:
+    return local_share(flags, reach) > 0
+
+
 def _count_on(
-    offset: Ints, trusted: Flags, opens_chain: Flags, countable: bool
+    offset: Ints, trusted: Flags, opens_chain: Flags, countable: Flags
 ) -> tuple[Ints, Flags]:
     """Carry trusted offsets through the rest of their swap chain, where nothing speaks against."""
     chain = last_true(opens_chain)
@@ -168,10 +191,10 @@ def _count_on(
 
     # One sign of a miscount spoils the whole stretch between two trusted requests.
     stretch = np.cumsum(trusted | opens_chain)
-    miscounted = np.bincount(stretch, (lag < 0) | (lag > MAX_IN_FLIGHT))[stretch] > 0
-    agree = offset[before] == offset[after]
-    onward = has_before & np.where(has_after, agree, countable | (lag == 0)) & ~miscounted
-    # Backwards, and between offsets that differ, only an unbroken run of one bound is followed.
+    signs = (lag < 0) | (lag > MAX_IN_FLIGHT) | ((lag > 0) & ~countable & ~has_after)
+    miscounted = np.bincount(stretch, signs)[stretch] > 0
+    onward = has_before & (~has_after | (offset[before] == offset[after])) & ~miscounted
+    # Backwards, only an unbroken run of one bound is followed.
     plateau = last_true(changes(offset))
     backward = ~has_before & has_after & (plateau == plateau[after])
     return carried, trusted | onward | backward

@@ -21,6 +21,7 @@ from latencyd.recording.streams import ANSWERS, DAMAGE, MEASURED, PRESSES
 from latencyd.units import MS, SECOND
 
 BY_INPUT, BY_SAMPLE, BY_PIXELS, BY_SOURCE = "input", "input_sample", "pixels", "source"
+UNSETTLED = "unsettled"
 LOST_AFTER_NS = SECOND
 """A press with no answer this long before the next is lost, rather than still on its way."""
 # A read that spans frames this close together still dates the answer well enough.
@@ -87,6 +88,10 @@ def match_presses(recording: Recording, timeline: Timeline) -> Presses:
         shown_frame = _first_displayed(timeline, frame, time)
         screen = take(timeline.frames.screen, shown_frame)
     screen[screen < time] = np.nan
+    description = recording.description
+    if "cut" in description or not (description.get("complete") or "stopped" in description):
+        # The answers to the last presses may be in what was lost.
+        role[next_true(answered) < 0] = UNSETTLED
     return Presses(
         time, device, control, role, phase, answered, frame, shown_frame, screen, spanned, method
     )

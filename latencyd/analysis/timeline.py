@@ -28,7 +28,7 @@ from latencyd.analysis.notes import Notes
 from latencyd.analysis.stamped import Acknowledgements, Stamped, frames_from_stamps
 from latencyd.errors import UsageError
 from latencyd.recording.model import Recording
-from latencyd.recording.streams import DAMAGE, EVENTS, FLIPS, GAPS, REQUESTS, STAMPS
+from latencyd.recording.streams import DAMAGE, EVENTS, FLIPS, GAPS, REQUESTS, SENT, STAMPS
 from latencyd.units import MS
 
 UNDECIDED, DISPLAYED, DROPPED, DISCARDED = range(4)
@@ -197,8 +197,9 @@ def _completions(
     flips, damage = recording.table(FLIPS), recording.table(DAMAGE)
     display = recording.description.get("display", {})
     bystanders = recording.description.get("game", {}).get("bystanders", [])
+    requests, sent = recording.table(REQUESTS), recording.table(SENT)
     view = View(origin_ns, span, swap_chain, bystanders, display, notes)
-    presented = from_present(flips, recording.table(REQUESTS), view) if len(flips) else None
+    presented = from_present(flips, requests, sent, view) if len(flips) else None
     if presented:
         view = replace(view, swap_chain=None, notes=Notes())
     drawn = from_damage(damage, view) if len(damage) else None

@@ -25,6 +25,7 @@ COMMANDS = {
     "save": "turn the daemon's last minutes of passive recording into a run",
     "install": "set this machine up as a rig, with the systemd service",
     "uninstall": "remove what install put there",
+    "share-display": "admit the service and the rig's launchers to this desktop's display",
     "restore-clocks": "undo a GPU clock hold that a killed run left behind",
 }
 _INTERRUPTED = 130

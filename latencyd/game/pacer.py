@@ -140,6 +140,8 @@ class Pacer:
         if not self._period_ns or not self._screens_ns:
             return None
         interval_ns, last_ns = self._interval_ns(), self._screens_ns[-1]
+        if self._work_ns and min(self._work_ns) > interval_ns:
+            return None  # The game itself is the slowest part, so nothing can queue.
         # Feedback can be stamped late but not early, so the earliest of the last few is the beat.
         offsets = (math.remainder(each - last_ns, interval_ns) for each in self._screens_ns)
         beat_ns = last_ns + min(each for each in offsets if each > -interval_ns / 4)

@@ -38,7 +38,8 @@ class Capture:
             stack.callback(self.events.close)
             opcode = present.opcode(self.display)
             if opcode and self.display.has_extension(record.extname) and self._shares_clock:
-                self.requests = RequestProbe(address, self.display, opcode, sink)
+                listener = None if self.facts["server"] == "virtual" else self.events.client
+                self.requests = RequestProbe(address, self.display, opcode, sink, listener)
                 stack.callback(self.requests.close)
             self.target = Target(self.display, owns, pattern, self.events.watch)
             self.close = stack.pop_all().close

@@ -23,12 +23,20 @@ SeatDevices = Callable[[Collection[str]], contextlib.AbstractContextManager["Uin
 
 # A window that is being recreated loses the focus for a moment.
 _GRACE_NS = SECOND
+# With a tick's delay, still before the shortest auto-repeat delay in common use.
+_REPEAT_AFTER_NS = 60 * MS
 
 
 def new_devices(devices: Collection[str]) -> contextlib.AbstractContextManager["UinputInjector"]:
     from latencyd.inject.uinput import UinputInjector
 
     return contextlib.closing(UinputInjector(devices))
+
+
+def _stopped(cause: str) -> MeasureError:
+    return MeasureError(
+        cause, "Leave the game focused, uncovered and under the pointer for the whole run."
+    )
 
 
 class Hands:
@@ -53,6 +61,8 @@ class Hands:
         self._controls = list(wanted) or [Control("pad", "a")]
         self._guard: Guard | None = None
         self._blind = False
+        self._held: dict[Control, int] = {}
+        recorder.probes.append(self)
         capture = recorder.capture
         if capture:
             grabs = Grabs(capture.address, capture.display)
@@ -125,12 +135,29 @@ class Hands:
         deadline_ns = time.monotonic_ns() + _GRACE_NS
         while problem := self.problem(control):
             if time.monotonic_ns() > deadline_ns:
-                raise MeasureError(
-                    f"Stopped before the next press: {problem}.",
-                    "Leave the game focused, uncovered and under the pointer for the whole run.",
-                )
+                raise _stopped(f"Stopped before the next press: {problem}.")
             self._recorder.sleep_until(time.monotonic_ns() + 20 * MS)
         return False
+
+    def down(self, control: Control) -> int:
+        self._held[control] = time.monotonic_ns()
+        return self.injector.down(control)
+
+    def up(self, control: Control) -> int:
+        return self.injector.up(control) if self._held.pop(control, None) else time.monotonic_ns()
+
+    def poll(self, now_ns: int) -> None:
+        """X repeats a held key into whichever window has the focus, so let go if ours loses it."""
+        for control, since_ns in list(self._held.items()):
+            may_repeat = control.device == "key" and now_ns - since_ns > _REPEAT_AFTER_NS
+            if may_repeat and (problem := self.problem(control)):
+                self.up(control)
+                self._recorder.sink.warn("let_go", f"{control} was released early: {problem}.")
+                self.make_sure(control)
+
+    def close(self) -> None:
+        for control in list(self._held):
+            self.up(control)
 
     def activate(self) -> None:
         if self._guard and not self._blind:

@@ -44,10 +44,10 @@ class Player:
                         self._settle(control)
                         self._hands.make_sure(control)
                         self._held.add(control)
-                        self._changed_ns[control] = self._record(control, injector.down(control))
+                        self._changed_ns[control] = self._record(control, self._hands.down(control))
                     case Up(control):
                         self._settle(control)
-                        self._changed_ns[control] = injector.up(control)
+                        self._changed_ns[control] = self._hands.up(control)
                         self._held.discard(control)
                     case Move(dx, dy):
                         self._hands.make_sure(control := Control("mouse", MOTION))
@@ -62,8 +62,7 @@ class Player:
                 self._recorder.keep_up()
                 progress(self._sent)
         finally:
-            for control in self._held:
-                injector.up(control)
+            self._hands.close()
             for name in self._deflected:
                 injector.axis(name, 0)
 

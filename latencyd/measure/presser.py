@@ -117,7 +117,7 @@ class Presser:
 
         injector, held = self._hands.injector, role != CONTROL and control.name != MOTION
         if held:
-            press_ns = injector.down(control)
+            press_ns = self._hands.down(control)
         elif role == CONTROL:
             press_ns = time.monotonic_ns()
         else:
@@ -128,7 +128,7 @@ class Presser:
             self._recorder.sink.add(PRESSES, time_ns=press_ns, role=role, **row)
             answered = self._hold(device, press_ns)
         finally:
-            self._released_ns = injector.up(control) if held else time.monotonic_ns()
+            self._released_ns = self._hands.up(control) if held else time.monotonic_ns()
         answered = answered or self._listener.await_late(device, press_ns)
         self.unsettled_ns = None
         return answered

@@ -127,4 +127,9 @@ class Recorder:
             capture.events.drain(woken=True)
         if capture and capture.target in ready:
             capture.follow()
+        if capture and capture.target.may_have_lost_input:
+            # A key that is held would start to repeat in the other window.
+            capture.target.may_have_lost_input = False
+            self._tick_ns = 0
+            return False
         return bool(ready) and time.monotonic_ns() < until_ns

@@ -4,7 +4,6 @@ import contextlib
 import os
 import secrets
 import select
-import struct
 import subprocess
 import tempfile
 from collections.abc import Iterator
@@ -13,11 +12,10 @@ from pathlib import Path
 from latencyd.errors import MeasureError
 from latencyd.helpers import start_helper
 from latencyd.measure.sweeper import STAMP_FILE
-from latencyd.x11.connection import Address
+from latencyd.x11.connection import Address, write_cookie
 
 _SCREEN = "1920x1080x24"
 _XVFB_TIMEOUT_S = 60
-_FAMILY_LOCAL = 256
 
 
 class Workspace:
@@ -46,10 +44,7 @@ class Workspace:
     def private_display(self, refresh_hz: int | None) -> Iterator[Address]:
         """An Xvfb that only holders of its cookie can reach."""
         authority, log = self.folder / "Xauthority", self.folder / "Xvfb.log"
-        # An entry without a display number serves any; the number is not known yet.
-        parts = (os.uname().nodename.encode(), b"", b"MIT-MAGIC-COOKIE-1", secrets.token_bytes(16))
-        counted = b"".join(struct.pack(">H", len(part)) + part for part in parts)
-        authority.write_bytes(struct.pack(">H", _FAMILY_LOCAL) + counted)
+        write_cookie(authority, secrets.token_bytes(16))
         ready, announce = os.pipe()
         command = [
             *("Xvfb", "-displayfd", str(announce), "-auth", str(authority), "-nolisten", "tcp"),

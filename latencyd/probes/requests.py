@@ -8,7 +8,7 @@ from Xlib.display import Display
 
 from latencyd.analysis.completions import ASYNC_OPTIONS
 from latencyd.recording.sink import Sink
-from latencyd.recording.streams import REQUESTS
+from latencyd.recording.streams import REQUESTS, SENT, Stream
 from latencyd.x11 import present
 from latencyd.x11.connection import Address
 from latencyd.x11.record import Intercept
@@ -19,6 +19,8 @@ _LAYOUTS = {
     present.PIXMAP: struct.Struct("=I4xI4xI24xI"),
     present.PIXMAP_SYNCED: struct.Struct("=I4xI4xI40xI"),
 }
+# The server's time, then from CompleteNotify: kind, window and serial.
+_EVENT = struct.Struct("=I10xB5xII")
 _WORDS = struct.Struct("=6xH")
 
 
@@ -32,12 +34,25 @@ def decode(data: bytes, found: list[tuple[int, bool, int]]) -> np.ndarray:
     return np.array(rows, np.int64).reshape(-1, 4)
 
 
-class RequestProbe:
-    """Records every client's: the game's window may not be known yet when it first presents."""
+def decode_sent(data: bytes, found: list[tuple[int, bool, int]]) -> np.ndarray:
+    """Rows of time, window and serial. Our connection asks for no other generic event."""
+    events = (_EVENT.unpack_from(data, at) for _, is_request, at in found if not is_request)
+    rows = [(ms, *ids) for ms, kind, *ids in events if kind == present.KIND_PIXMAP]
+    return np.array(rows, np.int64).reshape(-1, 3)
 
-    def __init__(self, address: Address, display: Display, opcode: int, sink: Sink) -> None:
+
+class RequestProbe:
+    """Records every client's: the game's window may not be known yet when it first presents.
+
+    With `listener`, our own client that gets the completions, also when each of those was sent.
+    """
+
+    def __init__(
+        self, address: Address, display: Display, opcode: int, sink: Sink, listener: int | None
+    ) -> None:
         ranges = [{"ext_requests": (opcode, opcode, minor, minor)} for minor in _LAYOUTS]
-        self._intercept = Intercept(address, display, ranges)
+        self._intercept = Intercept(address, display, ranges, listener)
+        self._listening = listener is not None
         self._sink = sink
         self.last_async_ns: dict[int, int] = {}
         """By window, among the latest requests that had any."""
@@ -48,19 +63,21 @@ class RequestProbe:
     def store(self) -> None:
         if not self._intercept.wire.received:
             return
-        time_ms, window, serial, options = decode(*self._intercept.take()).T
-        if not len(window):
-            return
-        now_ns = time.monotonic_ns()
-        self._sink.extend(
-            REQUESTS,
-            time_ns=unwrap_ms(time_ms, now_ns),
-            window=window.astype(np.uint32),
-            serial=serial.astype(np.uint32),
-            options=options.astype(np.uint8),
-        )
+        taken, now_ns = self._intercept.take(), time.monotonic_ns()
+        requests = decode(*taken)
+        self._keep(REQUESTS, requests, now_ns)
+        if self._listening:
+            self._keep(SENT, decode_sent(*taken), now_ns)
+        _, window, _, options = requests.T
         if unsynced := set(window[options & ASYNC_OPTIONS != 0].tolist()):
             self.last_async_ns = dict.fromkeys(unsynced, now_ns)
 
     def close(self) -> None:
         self._intercept.wire.close()
+
+    def _keep(self, stream: Stream, rows: np.ndarray, now_ns: int) -> None:
+        if len(rows):
+            types = {"window": np.uint32, "serial": np.uint32, "options": np.uint8}
+            ids = zip(types.items(), rows.T[1:], strict=False)
+            columns = {name: column.astype(kind) for (name, kind), column in ids}
+            self._sink.extend(stream, time_ns=unwrap_ms(rows[:, 0], now_ns), **columns)

@@ -112,6 +112,10 @@ class ScreenEvents:
     def fileno(self) -> int:
         return self._wire.fileno()
 
+    @property
+    def client(self) -> int:
+        return self._wire.client
+
     def watch(self, window: int) -> None:
         """Events go only to the very window presented to, so each one is selected."""
         if self._present is not None:

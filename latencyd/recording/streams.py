@@ -33,6 +33,10 @@ FLIPS = stream(
 # PresentPixmap requests as RECORD saw them, at the start of the server's millisecond.
 REQUESTS = stream("requests", window=pa.uint32(), serial=pa.uint32(), options=pa.uint8())
 
+# When the server sent each CompleteNotify, at the start of its millisecond. Kept only from servers
+# whose ust can be stale.
+SENT = stream("sent", window=pa.uint32(), serial=pa.uint32())
+
 # DAMAGE rectangles, at the start of the server's millisecond. `flips_before` counts the rows of
 # FLIPS that the server sent earlier.
 DAMAGE = stream(

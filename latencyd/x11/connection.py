@@ -3,12 +3,14 @@
 import contextlib
 import io
 import os
+import struct
 import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, ClassVar
 
-from Xlib import error
+from Xlib import error, xauth
 from Xlib.display import Display
 from Xlib.protocol import display as protocol
 from Xlib.protocol import event
@@ -32,6 +34,14 @@ class Address:
 
 class _Bare(protocol.Display):  # type: ignore[misc]
     resource_classes: ClassVar[dict[str, type]] = {}
+
+
+def write_cookie(path: Path, secret: bytes) -> None:
+    """A private cookie file. Its entry has no display number, and so serves any local one."""
+    parts = (os.uname().nodename.encode(), b"", b"MIT-MAGIC-COOKIE-1", secret)
+    counted = b"".join(struct.pack(">H", len(part)) + part for part in parts)
+    path.touch(mode=0o600)
+    path.write_bytes(struct.pack(">H", xauth.FamilyLocal) + counted)
 
 
 def connect(address: Address) -> Display:

@@ -9,7 +9,7 @@ from Xlib.ext import record
 
 from latencyd.errors import MeasureError
 from latencyd.x11.connection import Address
-from latencyd.x11.wire import HEADER_BYTES, REPLY, Wire, packets
+from latencyd.x11.wire import GENERIC_EVENT, HEADER_BYTES, REPLY, Wire, packets
 
 _START_TIMEOUT_S = 30
 _NOTHING: dict[str, Any] = {
@@ -29,9 +29,18 @@ _REPLY_WORDS = struct.Struct("=8xI")
 
 
 class Intercept:
-    """Watches every client, present and future, for the given ranges of the protocol."""
+    """Watches every client, present and future, for the given ranges of the protocol.
 
-    def __init__(self, address: Address, display: Display, ranges: list[dict[str, Any]]) -> None:
+    Of the client `events_of`, it watches the generic events that the server sends it instead.
+    """
+
+    def __init__(
+        self,
+        address: Address,
+        display: Display,
+        ranges: list[dict[str, Any]],
+        events_of: int | None = None,
+    ) -> None:
         self.wire = Wire(address)
         fields = {
             "opcode": display.display.get_extension_major(record.extname),
@@ -42,7 +51,12 @@ class Intercept:
             "clients": [record.AllClients],
             "ranges": [_NOTHING | each for each in ranges],
         }
-        self.wire.send((record.CreateContext, fields | wanted), (record.EnableContext, fields))
+        self.wire.send((record.CreateContext, fields | wanted))
+        if events_of is not None:
+            events = _NOTHING | {"delivered_events": (GENERIC_EVENT, GENERIC_EVENT)}
+            wanted |= {"clients": [events_of], "ranges": [events]}
+            self.wire.send((record.RegisterClients, fields | wanted))
+        self.wire.send((record.EnableContext, fields))
         if not self.wire.drain(_START_TIMEOUT_S):
             raise MeasureError("The X server does not answer.")
 
@@ -55,7 +69,7 @@ class Intercept:
 
 
 def elements(data: bytes, whole: list[tuple[int, int]]) -> Iterator[tuple[int, bool, int]]:
-    """Each request or reply as (client, is a request, offset of its time). It follows its time."""
+    """Each request, reply or event as (client, is a request, offset of the time before it)."""
     for start, end in whole:
         kind, category, swapped, client = _HEADER.unpack_from(data, start)
         if kind != REPLY or category > record.FromClient or swapped:
@@ -65,8 +79,10 @@ def elements(data: bytes, whole: list[tuple[int, int]]) -> Iterator[tuple[int, b
         while offset + (8 if is_request else 4 + HEADER_BYTES) <= end:
             if is_request:
                 size = 4 * _REQUEST_WORDS.unpack_from(data, offset)[0]
-            else:
+            elif data[offset + 4] == REPLY:
                 size = HEADER_BYTES + 4 * _REPLY_WORDS.unpack_from(data, offset)[0]
+            else:
+                size = HEADER_BYTES  # Longer events are cut to this.
             if not size or offset + 4 + size > end:
                 break
             yield client, is_request, offset

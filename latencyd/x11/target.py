@@ -11,6 +11,7 @@ from latencyd.x11.server import client_of, client_pids
 from latencyd.x11.windows import TopLevel, children, top_levels
 
 _STRUCTURE = X.StructureNotifyMask | X.SubstructureNotifyMask
+_LOSING_INPUT = X.FocusChangeMask | X.LeaveWindowMask
 _CHANGES = (X.CreateNotify, X.DestroyNotify, X.MapNotify, X.UnmapNotify, X.ReparentNotify)
 _STANDS_OUT = 1.5
 
@@ -53,6 +54,8 @@ class Target:
         self.rivals: list[TopLevel] = []
         """The game's other windows that could as well be the one meant."""
         self.subtree: set[int] = set()
+        self.may_have_lost_input = False
+        """For the reader to reset."""
         self.bystanders: set[int] = set()
         """Windows of the game's other top-levels, such as a launcher."""
         display.screen().root.change_attributes(event_mask=X.SubstructureNotifyMask)
@@ -91,6 +94,7 @@ class Target:
                 self._watched.discard(event.window.id)
             elif event.type == X.ConfigureNotify and self.main and event.window.id == self.main.id:
                 self._stale = True
+            self.may_have_lost_input |= event.type in (X.FocusOut, X.LeaveNotify)
             self._stale |= event.type in _CHANGES
         return self._stale
 
@@ -103,7 +107,7 @@ class Target:
         if window.id not in self._watched:
             self._watched.add(window.id)
             self._watch(window.id)
-            window.change_attributes(event_mask=_STRUCTURE)
+            window.change_attributes(event_mask=_STRUCTURE | _LOSING_INPUT)
 
     def _adopt_tree(self, top: int) -> set[int]:
         found, waiting = set(), [self.window(top)]

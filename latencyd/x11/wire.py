@@ -56,6 +56,10 @@ class Wire:
     def fileno(self) -> int:
         return int(self._socket.fileno())
 
+    @property
+    def client(self) -> int:
+        return int(self._connection.info.resource_id_base)
+
     def new_id(self) -> int:
         return int(self._connection.allocate_resource_id())
 

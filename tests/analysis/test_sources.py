@@ -1,0 +1,153 @@
+"""What each kind of server's events mean. Their quirks are described in docs/screen-sources.md."""
+
+import pytest
+
+from latencyd.recording.streams import SENT
+from tests.analysis.made import COPY, FLIP, SKIP, Made, ns
+from tests.rig import codes
+
+
+def presenting(server, mode, unsynced, requests=True, prompt=True, **display):
+    """Frames every 4 ms if unsynced, else every 10; refreshes every 10. One press."""
+    made = Made(server, refresh_hz=100, **display)
+    for frame in range(1, 60):
+        swap = frame * (4 if unsynced else 10) + 3
+        refresh = swap // 10 + (not unsynced)
+        made.frame(frame, sim_start=swap - 2)
+        made.stamp(swap, frame, "present_start", str(frame))
+        if requests:
+            made.request(swap, frame, unsynced)
+        arrival = (swap + 0.5 if unsynced else refresh * 10 + 0.2) if prompt else None
+        made.flip(refresh * 10, frame, mode, msc=refresh, arrival=arrival)
+        if frame == 20:
+            made.press(swap - 5)
+            made.stamp(swap - 2, frame, "input", "key")
+    return made.summary()
+
+
+@pytest.mark.parametrize("requests", [True, False])
+@pytest.mark.parametrize(
+    ("server", "mode", "unsynced", "source", "latency"),
+    [
+        ("xorg", FLIP, False, "scan-out", 12),
+        ("xorg", COPY, False, "copy", 12),
+        ("xorg", FLIP, True, "tearing", 5.5),
+        ("xorg", COPY, True, "copy", 5.5),
+        ("xwayland", FLIP, False, "compositor-tick", 12),
+        ("xwayland", FLIP, True, "hand-off", 5.5),
+        ("nested", COPY, False, "virtual", 12),
+    ],
+)
+def test_a_stale_ust_gives_way_to_the_arrival(server, mode, unsynced, source, latency, requests):
+    summary = presenting(server, mode, unsynced, requests)
+    assert summary["screen_source"] == source
+    assert summary["latency"]["key"]["input_to_screen_ms"]["p50"] == latency
+    assert bool(summary["latency"]["key"]["lower_bound"]) == (source == "hand-off")
+
+
+def test_hand_offs_go_under_present():
+    summary = presenting("xwayland", FLIP, unsynced=True)
+    assert summary["display"] is summary["frames"]["displayed"] is None
+    assert "hand-offs" in summary["unknown"]["display"]
+    assert (summary["present"]["fps"], summary["present"]["judder_ms"]["max"]) == (250, 0)
+
+
+def test_a_stale_ust_without_an_arrival_is_no_time():
+    summary = presenting("xorg", COPY, unsynced=True, prompt=False)
+    assert summary["display"] is summary["latency"]["key"]["input_to_screen_ms"] is None
+    assert "untimed_frames" in codes(summary)
+
+
+def test_an_event_that_was_read_late_takes_the_millisecond_in_which_it_was_sent():
+    made = Made("xorg")
+    for serial, arrival in enumerate([3.9, None, 30, 16.2]):
+        made.request(3 + 4 * serial, serial, unsynced=True)
+        made.sink.add(SENT, time_ns=ns(3 + 4 * serial), window=1, serial=serial)
+        made.flip(0.001, serial, msc=1, arrival=arrival)
+    assert (made.analysis().timeline.shown.time / 1e6).tolist() == [3.9, 7.5, 11.5, 16.2]
+
+
+def test_another_machines_clock_is_not_used():
+    summary = presenting("remote", COPY, False, requests=False, own_clock=True)
+    assert summary["latency"]["key"]["input_to_screen_ms"]["p50"] == 12.2
+
+
+def test_a_ust_of_zero():
+    made = Made("xorg")
+    for serial, (ust, arrival) in enumerate([(10, None), (None, None), (30, None), (None, 41)]):
+        made.flip(ust, serial, FLIP, arrival=arrival)
+    summary = made.summary()
+    assert summary["frames"]["displayed"] == 4
+    assert (summary["display"]["frame_time_ms"]["count"], summary["display"]["fps"]) == (
+        1,
+        pytest.approx(1000 / 11),
+    )
+
+
+@pytest.mark.parametrize(
+    ("release", "displayed"), [(12_101_004, 0), (12_201_009, 3), (12_302_006, 3), (12_401_000, 0)]
+)
+def test_old_xwayland_calls_a_copy_skip(release, displayed):
+    made = Made("xwayland", release=release)
+    for serial, refresh in enumerate([1, 2, 2, 3]):
+        made.request(10 * refresh - 4 + serial, serial)
+        made.flip(10 * refresh, serial, SKIP, msc=refresh)
+    assert made.analysis().timeline.shown.time.size == displayed
+
+
+def test_a_completion_that_was_missed_leaves_no_false_hitch():
+    made = Made()
+    for serial in range(10):
+        window = 1 + (serial >= 5)
+        made.request(10 * serial + 1, serial, window=window)
+        if serial != 5:
+            made.flip(10 * serial + 9, serial, window=window)
+    summary = made.summary()
+    assert summary["display"]["frame_time_ms"]["max"] == 10
+    assert "missed_frames" in codes(summary)
+
+
+def test_two_windows_at_once_are_not_mixed():
+    made = Made()
+    for serial in range(1, 60):
+        made.flip(10 * serial, serial, window=0x10)
+        if serial % 2:
+            made.flip(10 * serial + 3, serial, window=0x20)
+    assert made.summary()["display"]["fps"] == 100
+    assert "several_swap_chains" in codes(made.summary())
+    assert made.summary(swap_chain=0x20)["display"]["fps"] == 50
+    made.sink.describe(game={"bystanders": [0x10]})
+    assert made.summary()["display"]["fps"] == 50
+
+
+@pytest.mark.parametrize(
+    ("period", "rectangles"),
+    [
+        (1, [(0, 0, 100)]),
+        (20, [(0, 0, 100), (1, 10, 20), (1, 50, 20)]),
+        (12, [(0, 0, 40), (4, 40, 40), (9, 80, 20)]),
+        (3, [(0, 0, 40), (1, 40, 40), (2, 80, 20)]),
+    ],
+    ids=["no gaps", "clear, then sprites", "slow strips", "quick strips"],
+)
+def test_the_rectangles_of_one_frame_are_merged(period, rectangles):
+    made = Made()
+    for frame in range(20):
+        for delay, y, height in rectangles:
+            made.damage(frame * period + delay, y=y, height=height)
+    analysis = made.analysis()
+    last = rectangles[-1][0] + 0.5
+    assert (analysis.timeline.shown.time / 1e6).tolist() == [f * period + last for f in range(20)]
+    assert (analysis.summary["screen_source"], analysis.summary["screen_resolution_ms"]) == (
+        "drawing",
+        1,
+    )
+
+
+def test_a_frame_is_counted_once_when_both_sources_fire():
+    made = Made()
+    for serial in range(20):
+        made.damage(10 * serial)
+        made.flip(10 * serial + 0.3, serial)
+    summary = made.summary()
+    assert (summary["frames"]["presented"], summary["screen_source"]) == (20, "virtual")

@@ -1,0 +1,101 @@
+import json
+import random
+import shutil
+
+import pytest
+
+from latencyd.analysis.summary import analyse
+from latencyd.errors import LatencydError, UsageError
+from latencyd.recording.folders import new_run_folder
+from latencyd.recording.model import Recording
+from latencyd.recording.reader import read_run
+from latencyd.recording.writer import RunWriter, save
+from tests.analysis.pipeline import Pipeline
+from tests.rig import codes
+
+
+@pytest.fixture
+def stored(tmp_path):
+    """A small run whose streams have several batches each."""
+    recording = Pipeline(1, frames=100, depth=3).run()[0]
+    tables = {
+        name: table.from_batches(table.to_batches(max_chunksize=len(table) // 3 + 1))
+        for name, table in recording.tables.items()
+    }
+    save(Recording(recording.description, tables), tmp_path / "run")
+    return tmp_path / "run", recording
+
+
+def test_a_stored_run_gives_the_same_figures(stored):
+    path, recording = stored
+    assert analyse(read_run(path)).summary | {"path": None} == analyse(recording).summary
+
+
+def test_a_stream_cut_at_any_byte_opens_with_what_came_before(stored):
+    path, recording = stored
+    for file in path.glob("*.arrows"):
+        whole, rows = file.read_bytes(), None
+        for size in range(len(whole) - 1, -1, -1):
+            with file.open("r+b") as opened:
+                opened.truncate(size)
+            if size > 700 and size % 37 and file.stem != "flips":
+                continue
+            cut = read_run(path)
+            assert cut.description["cut"] == [file.stem]
+            table = cut.tables.get(file.stem)
+            if rows != (rows := len(table) if table else 0):
+                assert (
+                    not table or table.to_pylist() == recording.tables[file.stem][:rows].to_pylist()
+                )
+                summary = analyse(cut).summary
+                assert not summary["complete"] and "incomplete" in codes(summary)
+                # What was cut off is not taken for presses that the game ignored.
+                assert all(b["answered"] == b["sent"] for b in summary["latency"].values())
+        file.write_bytes(whole)
+
+
+def test_a_cut_description_is_a_clear_error(stored):
+    file = stored[0] / "run.json"
+    whole = file.read_bytes()
+    for size in range(len(whole)):
+        file.write_bytes(whole[:size])
+        with pytest.raises(UsageError, match=r"run\.json"):
+            read_run(stored[0])
+
+
+def test_damaged_bytes_give_a_result_or_a_clear_error(stored, tmp_path):
+    outcomes = set()
+    for seed in range(400):
+        chance, copy = random.Random(seed), tmp_path / str(seed)
+        shutil.copytree(stored[0], copy)
+        file = chance.choice(sorted(copy.iterdir()))
+        data = bytearray(file.read_bytes())
+        for _ in range(chance.randint(1, 4)):
+            data[chance.randrange(min(len(data), chance.choice([900, 10**6])))] = chance.randrange(
+                256
+            )
+        file.write_bytes(data)
+        try:
+            outcomes.add(json.loads(json.dumps(analyse(read_run(copy)).summary))["complete"])
+        except LatencydError:
+            outcomes.add("refused")
+    assert outcomes == {True, False, "refused"}
+
+
+def test_a_run_is_never_overwritten(stored):
+    before = {file: file.read_bytes() for file in stored[0].iterdir()}
+    for taken in (stored[0], stored[0] / "run.json"):
+        with pytest.raises(UsageError, match="never overwritten"):
+            RunWriter(taken)
+    assert {file: file.read_bytes() for file in stored[0].iterdir()} == before
+
+
+def test_new_folders_are_distinct_and_a_label_is_no_path(tmp_path):
+    folders = {new_run_folder("../../a b", tmp_path) for _ in range(3)}
+    assert len(folders) == 3 and {folder.parent for folder in folders} == {tmp_path}
+
+
+def test_a_newer_format_is_refused(stored):
+    (stored[0] / "run.json").write_text('{"format": 99}')
+    with pytest.raises(UsageError, match="Upgrade"):
+        read_run(stored[0])
