@@ -68,6 +68,37 @@ def test_every_press_is_answered_on_real_page_flips(xorg, measure, vblank_trace)
     assert summary["scanout_estimate"] is None
 
 
+def test_stepping_the_wall_clock_changes_no_figure(xorg, measure):
+    def step(seconds):
+        now_ns = time.clock_gettime_ns(time.CLOCK_REALTIME)
+        time.clock_settime_ns(time.CLOCK_REALTIME, now_ns + seconds * 10**9)
+        steps_ns.append(time.monotonic_ns())
+
+    steps_ns = []
+    with SeatWitness() as seat:
+        run = measure(xorg.env, "--mode reflex --stop-game --presses 1000", ["--fullscreen"])
+        run.wait_for(lambda: run.event_ns("start"), "the start")
+
+        def four_presses():
+            enough = len(seat.events) + 8
+            run.wait_for(lambda: len(seat.events) >= enough, "four presses")
+
+        for seconds in (3600, -3600):
+            step(seconds)
+            try:
+                four_presses()
+            finally:
+                step(-seconds)
+            four_presses()
+        run.process.send_signal(signal.SIGINT)
+        summary = run.finish()
+    key = summary["latency"]["key"]
+    assert key["answered"] == key["sent"]
+    press_ns = [int(press["press_ns"]) for press in assert_true_screen_times(run, key["sent"])]
+    assert set(press_ns) <= set(seat.stamps_ns)
+    assert set(np.searchsorted(steps_ns, press_ns)) >= {1, 2, 3, 4}
+
+
 def test_pixel_mode_finds_the_same_flips(xorg, measure):
     options = f"--mode pixel --presses {PRESSES} --stop-game"
     run = measure(xorg.env, options, ["--fullscreen", "--stamps", "off", "--cap", "15"])
