@@ -112,6 +112,7 @@ def _line(
     limit: Limit, budget: Budget, runs: Sequence[Run], baseline: Sequence[Run], void: bool
 ) -> Line:
     name = limit.metric
+    note: str | None
     used = [*runs, *baseline] if limit.kind == REGRESSION else runs
     for run in used:
         if name not in run.figures:
@@ -120,7 +121,6 @@ def _line(
             return Line(limit.kind, name, limit.bound, UNDECIDED, note=note)
 
     interval = None
-    note: str | None
     if limit.kind == REGRESSION:
         value, interval, note = _regression(name, baseline, runs)
     else:

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from latencyd.analysis.metrics import Block, flatten, higher_is_better, too_few_samples
+from latencyd.analysis.metrics import Block, flatten, higher_is_better, tail_size, too_few_samples
 from latencyd.analysis.stats import figure
 from latencyd.analysis.summary import Analysis
 from latencyd.analysis.timeline import Timeline
@@ -23,6 +23,8 @@ BETTER, WORSE, CANNOT_TELL = "better", "worse", "cannot tell"
 ENOUGH_RUNS = 4
 """From this many a side, the runs' own scatter is trusted."""
 _STRETCHES = 10
+# Slow frames come in bursts, so this many are taken for one independent event.
+_FRAMES_IN_A_HITCH = 30
 _REFRESH_TOLERANCE = 0.005
 _COMPARED = re.compile(
     r"latency\.\w+\.input_to_screen_ms\.(p50|mean|p90|p99)"
@@ -37,7 +39,7 @@ _INCIDENTAL = re.compile(r"(^|\.)(pids?|window|seed|output|label|bystanders|stam
 
 @dataclass(frozen=True)
 class Scatter:
-    """The variance of one run's figure, and the degrees of freedom behind it."""
+    """The variance of a figure, and the degrees of freedom behind it."""
 
     variance: float
     freedom: float
@@ -88,8 +90,9 @@ def _within(analysis: Analysis, whole: dict[str, float]) -> dict[str, Scatter]:
             continue
         if re.search(r"^frames\.|^duration_s$|\.(count|sent|answered)$", name):
             found = found * _STRETCHES
-        # A worst value, unlike an average, does not settle as the run grows longer.
-        settles = 1 if name.endswith((".max", ".min")) else len(found)
+        # An average settles as the run grows longer. A tail does only once it holds many frames.
+        beyond = 1 if name.endswith((".max", ".min")) else tail_size(name, whole)
+        settles = min(max(beyond / _FRAMES_IN_A_HITCH, 1), len(found))
         # Measured from the whole run's figure, so a tail that stretches cannot show widens it.
         squares = float(((found - value) ** 2).sum())
         within[name] = Scatter(squares / (len(found) - 1) / settles, len(found) - 1)
@@ -127,24 +130,26 @@ def student_95(freedom: float) -> float:
 
 def change(name: str, before: Sequence[Run], after: Sequence[Run]) -> Change:
     """Every run must have the figure."""
-    means = [float(np.mean([run.figures[name] for run in side])) for side in (before, after)]
-    scatters = [_scatter(name, side) for side in (before, after)]
-    if scatters[0] is None or scatters[1] is None:
+    values = [np.array([run.figures[name] for run in side]) for side in (before, after)]
+    means = [float(each.mean()) for each in values]
+    within = [
+        Scatter(run.within[name].variance / len(side) ** 2, run.within[name].freedom)
+        for side in (before, after)
+        for run in side
+        if name in run.within
+    ]
+    between = [
+        Scatter(float(each.var(ddof=1)) / len(each), len(each) - 1)
+        for each in values
+        if len(each) > 1
+    ]
+    if len(between) == 1:
+        # A lone run is taken to stray as much as each of those across from it.
+        runs = len(before) + len(after)
+        between = [Scatter(between[0].variance * runs, between[0].freedom)]
+    if not between and len(within) < 2:
         return Change(means[0], means[1], None)
-    terms = []
-    for side, own, other in zip((before, after), scatters, scatters[::-1], strict=True):
-        assert own and other
-        # A lone run is taken to drift as much as the runs across from it.
-        borrows = len(side) == 1 < len(before) * len(after) and other.variance > own.variance
-        scatter = other if borrows else own
-        terms.append((scatter.variance / len(side), scatter.freedom, borrows))
-    variance = sum(term[0] for term in terms)
-    margin = 0.0
-    if variance:
-        freedom = 1 / sum((share / variance) ** 2 / each for share, each, _ in terms)
-        if any(borrowed for *_, borrowed in terms):
-            freedom = terms[0][1]
-        margin = student_95(freedom) * math.sqrt(variance)
+    margin = max(_margin(between), _margin(within))
     if re.search(r"_ms\.(p\w+|max)$", name) and not name.startswith(("present.", "stages_ms.")):
         # Percentiles of times in whole milliseconds can all agree, and still be a step out.
         margin = max(margin, before[0].summary["screen_resolution_ms"] or 0)
@@ -152,13 +157,13 @@ def change(name: str, before: Sequence[Run], after: Sequence[Run]) -> Change:
     return Change(means[0], means[1], (difference - margin, difference + margin))
 
 
-def _scatter(name: str, side: Sequence[Run]) -> Scatter | None:
-    floors = [run.within[name] for run in side if name in run.within and len(side) < ENOUGH_RUNS]
-    if len(side) == 1:
-        return floors[0] if floors else None
-    between = float(np.var([run.figures[name] for run in side], ddof=1))
-    floor = float(np.mean([each.variance for each in floors])) if floors else 0.0
-    return Scatter(max(between, floor), len(side) - 1)
+def _margin(terms: list[Scatter]) -> float:
+    """Half the 95% interval of a sum, with Satterthwaite's degrees of freedom."""
+    variance = sum(term.variance for term in terms)
+    if not variance:
+        return 0.0
+    freedom = 1 / sum((term.variance / variance) ** 2 / term.freedom for term in terms)
+    return student_95(freedom) * math.sqrt(variance)
 
 
 def mismatches(runs: Sequence[Run]) -> dict[str, str]:

@@ -9,7 +9,7 @@ from latencyd.analysis.arrays import Floats, take
 from latencyd.analysis.stages import frame_stages
 from latencyd.analysis.stats import figure, median
 from latencyd.analysis.summary import Analysis
-from latencyd.analysis.timeline import Frames
+from latencyd.analysis.timeline import DROPPED, Frames
 from latencyd.units import MS, SECOND
 
 _TYPICAL_SAMPLE = 50_000
@@ -71,7 +71,12 @@ def _causes(frames: Frames, suspects: list[range], late: Floats) -> list[dict[st
             spent = durations[rows.start - back : rows.stop - back] if rows else durations[:0]
             if (longest := np.nanmax(spent, initial=0)) > typical:
                 stages.append((longest, typical, name))
-    return [_blame(stages, each) for stages, each in zip(found, late, strict=True)]
+    causes = [_blame(stages, each) for stages, each in zip(found, late, strict=True)]
+    rarely_dropped = np.count_nonzero(frames.fate == DROPPED) < len(frames.fate) / 4
+    for cause, rows in zip(causes, suspects, strict=True):
+        if not cause["stage"] and rarely_dropped and DROPPED in frames.fate[rows.start : rows.stop]:
+            cause["stage"] = "dropped_frame"
+    return causes
 
 
 def _blame(stages: list[tuple[float, float, str]], late: float) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """A summary's figures by dotted name, as comparisons and budgets know them."""
 
+import math
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -62,9 +63,20 @@ def higher_is_better(name: str) -> bool:
     return bool(_HIGHER_IS_BETTER.search(name))
 
 
+def _samples(stem: str, figures: dict[str, float]) -> float | None:
+    return figures.get(f"{stem}.count", figures.get(f"{stem}.frame_time_ms.count"))
+
+
+def tail_size(name: str, figures: dict[str, float]) -> float:
+    """How many samples lie beyond a high percentile, or make up a low; infinite for the rest."""
+    stem, _, last = name.rpartition(".")
+    have = _samples(stem, figures)
+    return have / _LEAST_SAMPLES[last] if have and last in _LEAST_SAMPLES else math.inf
+
+
 def too_few_samples(name: str, figures: dict[str, float]) -> str | None:
     stem, _, last = name.rpartition(".")
-    have = figures.get(f"{stem}.count", figures.get(f"{stem}.frame_time_ms.count"))
+    have = _samples(stem, figures)
     need = _LEAST_SAMPLES.get(last, _LEAST_SAMPLES_OTHERWISE)
     if last == "count" or have is None or have >= need:
         return None

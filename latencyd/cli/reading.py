@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from latencyd.errors import UsageError
-from latencyd.formats.swap_chains import parse_swap_chain
 
 
 def add_selection(parser: argparse.ArgumentParser) -> None:
@@ -23,6 +22,8 @@ def add_selection(parser: argparse.ArgumentParser) -> None:
 
 
 def _swap_chain(text: str) -> object:
+    from latencyd.formats.swap_chains import parse_swap_chain
+
     try:
         return parse_swap_chain(text)
     except UsageError as error:

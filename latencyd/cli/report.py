@@ -1,6 +1,7 @@
 """Show a run or another tool's file."""
 
 import argparse
+import os
 import sys
 from pathlib import Path
 from typing import Any
@@ -31,6 +32,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    # Nothing here multiplies matrices, and the idle threads spin for a sixth of a large report.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from latencyd.formats.opening import find_recordings, is_collection, open_analysis
 
     given = args.paths or [_latest()]

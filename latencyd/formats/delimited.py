@@ -1,12 +1,12 @@
 """Columns of a CSV file, as its tool wrote it or as a spreadsheet saved it again."""
 
 import csv
+import io
 import math
 import re
-from collections import Counter
-from collections.abc import Callable, Collection, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import BinaryIO
 
 import numpy as np
 import pyarrow as pa
@@ -51,10 +51,9 @@ class Labels:
 
 @dataclass
 class Columns:
-    numbers: dict[str, Floats] = field(default_factory=dict)
+    numbers: dict[str, Floats]
     labels: dict[str, Labels] = field(default_factory=dict)
     damage: str | None = None
-    """Which lines were left out."""
 
 
 def find_header(head: bytes, is_header: Callable[[set[str]], bool]) -> Header | None:
@@ -100,40 +99,53 @@ def _decimal_mark(rows: list[list[str]]) -> str:
 
 
 def read_columns(
-    file: BinaryIO, header: Header, numbers: Collection[str], labels: Collection[str] = ()
+    file: io.BufferedIOBase, header: Header, numbers: Collection[str], labels: Collection[str] = ()
 ) -> Columns:
     """Those of the named columns that the file has. A missing number is NaN."""
-    reader = _Reader(header, numbers, labels)
-    for block in _blocks(file, header.rest):
-        reader.read(block)
-    return reader.columns()
+    reader = Reader(header, numbers, labels)
+    whole = joined(reader.blocks(file))
+    found = {key: Labels(whole.pop(key), [*reader.names[key]]) for key in reader.names if whole}
+    return Columns(whole, found, reader.damage)
 
 
-def _blocks(file: BinaryIO, pending: bytes) -> Iterator[memoryview]:
-    """Whole lines. The first block is short, since OCAT's first row is wider than the others."""
+def joined(blocks: Iterable[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
+    parts = defaultdict(list)
+    for block in blocks:
+        for key, part in block.items():
+            parts[key].append(part)
+    return {key: np.concatenate(parts.pop(key)) for key in list(parts)}
+
+
+def _whole_lines(file: io.BufferedIOBase, rest: bytes) -> Iterator[memoryview]:
+    """Views of one buffer. The first is short, since OCAT's first row is wider than the others."""
+    buffer, used = bytearray(_BLOCK_BYTES), len(rest)
+    view = memoryview(buffer)
+    view[:used] = rest
     while True:
-        end = pending.rfind(b"\n") + 1 or pending.rfind(b"\r", 0, -1) + 1
-        if len(pending) - end > HEAD_BYTES:
+        end = buffer.rfind(b"\n", 0, used) + 1 or buffer.rfind(b"\r", 0, max(used - 1, 0)) + 1
+        if used - end > HEAD_BYTES:
             raise UsageError(f"it has a line of more than {HEAD_BYTES} bytes.")
-        yield memoryview(pending)[:end]
-        pending = pending[end:]
-        if not (more := file.read(_BLOCK_BYTES)):
-            yield memoryview(pending)
+        yield view[:end]
+        used -= end
+        view[:used] = buffer[end : end + used]
+        if not (more := file.readinto(view[used:])):
+            yield view[:used]
             return
-        pending += more
+        used += more
 
 
-class _Reader:
+class Reader:
     """Arrow reads each regular block; a block that it refuses is read a line at a time."""
 
-    def __init__(self, header: Header, numbers: Collection[str], labels: Collection[str]) -> None:
+    def __init__(
+        self, header: Header, numbers: Collection[str], labels: Collection[str] = ()
+    ) -> None:
         self.header = header
         self.place = {key: header.keys.index(key) for key in header.keys if key in numbers}
         self.names: dict[str, dict[str, int]] = {key: {} for key in labels if key in header.keys}
         self.place |= {key: header.keys.index(key) for key in self.names}
         if twice := [key for key in self.place if header.keys.count(key) > 1]:
             raise UsageError(f"it has two columns named {twice[0]}.", "Remove one.")
-        self.parts: dict[str, list[np.ndarray]] = {key: [np.empty(0, int)] for key in self.place}
         self.line = len(header.above) + 1
         self.rows = self.damaged = 0
         self.first_damage = ""
@@ -142,19 +154,29 @@ class _Reader:
         self.number = re.compile(rf"[-+]?(?:{digits}(?:{point}[0-9]*)?|{point}[0-9]+)(?:[eE].*)?")
         self.plain = str.maketrans({**dict.fromkeys(",. '"), header.decimal: "."})
 
-    def read(self, block: memoryview) -> None:
-        if not block:
-            return
-        try:
-            self._read_regular(block)
-        except (pa.ArrowInvalid, pa.ArrowKeyError):
-            self._read_lines(block)
-        if self.line > MAX_ROWS:
-            raise UsageError(f"it has more than {MAX_ROWS} lines.", "Split it.")
-        if self.damaged > 1000:
-            self._refuse_if_mostly_damaged()
+    @property
+    def damage(self) -> str | None:
+        """Which lines were left out."""
+        if not self.damaged:
+            return None
+        return f"damaged lines were left out ({self.damaged}); {self.first_damage}."
 
-    def _read_regular(self, block: memoryview) -> None:
+    def blocks(self, file: io.BufferedIOBase) -> Iterator[dict[str, np.ndarray]]:
+        """The columns, some rows at a time. Text is given as its place in `names`."""
+        for lines in filter(None, _whole_lines(file, self.header.rest)):
+            try:
+                block = self._read_regular(lines)
+            except (pa.ArrowInvalid, pa.ArrowKeyError):
+                block = self._read_lines(lines)
+            if self.line > MAX_ROWS:
+                raise UsageError(f"it has more than {MAX_ROWS} lines.", "Split it.")
+            if self.damaged > 1000:
+                self._refuse_if_mostly_damaged()
+            if block:
+                yield block
+        self._refuse_if_mostly_damaged()
+
+    def _read_regular(self, block: memoryview) -> dict[str, np.ndarray]:
         header = self.header
         line = bytes(block[:HEAD_BYTES]).splitlines()[0].decode(errors="replace")
         width = min(len(_cells(line, header.separator)), len(header.keys))
@@ -162,7 +184,7 @@ class _Reader:
         types = {str(i): text if k in self.names else pa.float64() for k, i in self.place.items()}
         table = pyarrow.csv.read_csv(
             pa.BufferReader(block),
-            pyarrow.csv.ReadOptions(column_names=list(map(str, range(width))), block_size=1 << 19),
+            pyarrow.csv.ReadOptions(column_names=list(map(str, range(width))), block_size=1 << 18),
             pyarrow.csv.ParseOptions(delimiter=header.separator, ignore_empty_lines=False),
             pyarrow.csv.ConvertOptions(
                 column_types=types,
@@ -170,20 +192,21 @@ class _Reader:
                 null_values=_MISSING + [f" {word}" for word in _MISSING],
                 decimal_point=header.decimal,
             ),
+            # Arrow's own allocator takes huge pages, which cost more to clear than they save here.
+            pa.system_memory_pool(),
         )
         found = {}
-        empty = np.ones(len(table), bool)
         for key, column in zip(self.place, table.columns, strict=True):
             if key in self.names:
                 found[key] = np.concatenate([self._codes(key, chunk) for chunk in column.chunks])
             else:
                 found[key] = with_nan(column)
-                empty &= np.isnan(found[key])
-        keep = ~empty if empty.any() else slice(None)
-        for key, part in found.items():
-            self.parts[key].append(part[keep])
         self.line += len(table)
         self.rows += len(table)
+        if not all(table[str(i)].null_count for k, i in self.place.items() if k not in self.names):
+            return found
+        empty = np.isnan([found[key] for key in found if key not in self.names]).all(axis=0)
+        return {key: part[~empty] for key, part in found.items()}
 
     def _codes(self, key: str, chunk: pa.DictionaryArray) -> Ints:
         names = [name.decode(errors="replace").strip() for name in chunk.dictionary.to_pylist()]
@@ -193,7 +216,7 @@ class _Reader:
     def _code(self, key: str, name: str) -> int:
         return self.names[key].setdefault(name, len(self.names[key]))
 
-    def _read_lines(self, block: memoryview) -> None:
+    def _read_lines(self, block: memoryview) -> dict[str, np.ndarray]:
         rows = []
         for line in bytes(block).splitlines():
             self.line += 1
@@ -206,8 +229,7 @@ class _Reader:
                 self.damaged += 1
                 self.first_damage = self.first_damage or f"line {self.line} {error}"
         self.rows += len(rows)
-        for key, part in zip(self.place, zip(*rows, strict=True), strict=False):
-            self.parts[key].append(np.array(part))
+        return dict(zip(self.place, map(np.array, zip(*rows, strict=True)), strict=False))
 
     def _row(self, cells: list[str]) -> list[float]:
         width = len(self.header.keys)
@@ -236,16 +258,3 @@ class _Reader:
                 f"{self.first_damage}.",
                 "Use the file as its tool wrote it, or save it with plain numbers.",
             )
-
-    def columns(self) -> Columns:
-        self._refuse_if_mostly_damaged()
-        columns = Columns()
-        for key in self.place:
-            whole = np.concatenate(self.parts.pop(key))
-            if key in self.names:
-                columns.labels[key] = Labels(whole, list(self.names[key]))
-            else:
-                columns.numbers[key] = whole.astype(np.float64, copy=False)
-        if self.damaged:
-            columns.damage = f"damaged lines were left out ({self.damaged}); {self.first_damage}."
-        return columns

@@ -32,6 +32,12 @@ def nanoseconds(time_ms: Floats) -> Ints:
     return np.rint(scaled, out=scaled).astype(np.int64)
 
 
+def sensor_rows(time_ns: np.ndarray) -> Ints:
+    """Tools repeat a reading on every frame. One is kept for each tenth of a second, so that fast
+    stretches do not outweigh slow ones."""
+    return np.flatnonzero(changes(np.floor(time_ns / _SENSOR_PERIOD_NS)))
+
+
 class Import(MemorySink):
     def __init__(self, tool: str) -> None:
         super().__init__()
@@ -78,16 +84,12 @@ class Import(MemorySink):
             )
 
     def sensors(self, time_ns: Ints, readings: Mapping[str, Floats]) -> None:
-        """Tools repeat a reading on every frame. One is kept for each tenth of a second, so that
-        fast stretches do not outweigh slow ones."""
         # A sensor that the machine lacks is logged as 0 throughout.
         readings = {name: each for name, each in readings.items() if (each > 0).any()}
         if not readings:
             return
-        rows = np.flatnonzero(changes(time_ns // _SENSOR_PERIOD_NS))
-        columns = {column.name: pa.nulls(len(rows), column.type) for column in GPU.schema}
+        columns = {column.name: pa.nulls(len(time_ns), column.type) for column in GPU.schema}
         for name, each in readings.items():
-            kept = each[rows]
-            sane = (kept >= 0) & (kept < 1e6)
-            columns[name] = arrow(np.where(sane, kept, 0).astype(np.float32), sane)
-        self.extend(GPU, **columns | {"time_ns": time_ns[rows]})
+            sane = (each >= 0) & (each < 1e6)
+            columns[name] = arrow(np.where(sane, each, 0).astype(np.float32), sane)
+        self.extend(GPU, **columns | {"time_ns": time_ns})

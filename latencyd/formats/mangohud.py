@@ -1,15 +1,16 @@
 """MangoHud logs. Their times are between swap calls, so they give no display figures."""
 
+from collections.abc import Iterator
+from io import BufferedIOBase
 from itertools import pairwise
-from typing import BinaryIO
 
 import numpy as np
 
 from latencyd.analysis.arrays import Floats, known
 from latencyd.analysis.stats import median
 from latencyd.errors import UsageError
-from latencyd.formats.delimited import Header, column_key, read_columns
-from latencyd.formats.imported import Import, check_span, nanoseconds, no_frames
+from latencyd.formats.delimited import Header, Reader, column_key, joined
+from latencyd.formats.imported import Import, check_span, nanoseconds, no_frames, sensor_rows
 from latencyd.units import MS
 
 _SENSORS = {
@@ -27,28 +28,17 @@ def is_header(keys: set[str]) -> bool:
     return {"fps", "frametime"} <= keys
 
 
-def read(file: BinaryIO, header: Header) -> Import:
-    if "elapsed" not in header.keys:
-        raise UsageError(
-            "it has no elapsed column, which tells a log of every frame from a log of samples."
-        )
-    columns = read_columns(file, header, ["fps", "frametime", "elapsed", *_SENSORS])
-    numbers = columns.numbers
-    # MangoHud logs a frame time of 0 until it has seen two swaps.
-    usable = (numbers["frametime"] > 0) & np.isfinite(numbers["elapsed"])
-    if not usable.any():
-        raise no_frames()
+def read(file: BufferedIOBase, header: Header) -> Import:
+    if missing := sorted({"fps", "frametime", "elapsed"} - set(header.keys)):
+        raise UsageError(f"it looks like a MangoHud log, but has no {missing[0]} column.")
     log = Import("MangoHud")
-    log.damaged(columns.damage)
-    if not usable.all():
-        if holes := np.count_nonzero(~usable[usable.argmax() :]):
-            log.damaged(columns.damage or f"rows without a frame time were left out ({holes}).")
-        numbers = {key: each[usable] for key, each in numbers.items()}
-    frame_ms = numbers.pop("frametime")
-    frame_ms /= _units_per_ms(frame_ms, numbers.pop("fps"))
-    elapsed_ms = numbers.pop("elapsed")
+    numbers = joined(_thinned(file, header, log))
+    if not numbers:
+        raise no_frames()
+    frame_ms, elapsed_ms, read_at = (numbers.pop(key) for key in ("frametime", "elapsed", "row"))
+    frame_ms /= _units_per_ms(frame_ms[read_at], numbers.pop("fps"))
     elapsed_ms /= MS
-    check_span(frame_ms.sum() + np.abs(elapsed_ms).max())
+    check_span(frame_ms.sum() + max(elapsed_ms.max(), -elapsed_ms.min()))
 
     if _is_sampled(frame_ms, elapsed_ms):
         time_ns = _samples(log, frame_ms, elapsed_ms)
@@ -58,16 +48,35 @@ def read(file: BinaryIO, header: Header) -> Import:
         time_ns = np.cumsum(nanoseconds(frame_ms), out=swaps_ns[1:])
         log.stamp("present_start", np.arange(len(swaps_ns)), swaps_ns)
         log.describe(counts={"presented": len(frame_ms)})
-    log.sensors(time_ns, {_SENSORS[key]: each for key, each in numbers.items()})
+    log.sensors(time_ns[read_at], {_SENSORS[key]: each for key, each in numbers.items()})
     machine = _machine(header)
     log.describe(machine=machine, gpu={"name": machine.get("gpu")})
     return log
 
 
+def _thinned(file: BufferedIOBase, header: Header, log: Import) -> Iterator[dict[str, np.ndarray]]:
+    """Every frame's times, but the other columns only of the frames listed under `row`."""
+    reader = Reader(header, ["fps", "frametime", "elapsed", *_SENSORS])
+    count = holes = 0
+    for block in reader.blocks(file):
+        usable = (block["frametime"] > 0) & np.isfinite(block["elapsed"])
+        if not usable.all():
+            # MangoHud logs a frame time of 0 until it has seen two swaps.
+            begun = np.logical_or.accumulate(usable) | (count > 0)
+            holes += int(np.count_nonzero(begun & ~usable))
+            block = {key: each[usable] for key, each in block.items()}
+        if usable.any():
+            rows = sensor_rows(block["elapsed"])
+            times = {key: block.pop(key) for key in ("frametime", "elapsed")}
+            yield times | {key: each[rows] for key, each in block.items()} | {"row": rows + count}
+            count += len(times["elapsed"])
+    log.damaged(f"rows without a frame time were left out ({holes})." if holes else None)
+    log.damaged(reader.damage)
+
+
 def _units_per_ms(frame_time: Floats, fps: Floats) -> int:
     """Microseconds up to version 0.6.8, milliseconds later."""
-    stride = max(1, len(fps) // 1000)
-    product = median(frame_time[::stride] * fps[::stride] / 1000)
+    product = median(frame_time * fps / 1000)
     for units in (1, 1000):
         if units / 3 < product < units * 3:
             return units

@@ -5,7 +5,7 @@ frame, so they serve only to confirm that no displayed frame is missing.
 """
 
 from collections.abc import Mapping
-from typing import BinaryIO
+from io import BufferedIOBase
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from latencyd.analysis.arrays import Flags, Floats, Ints, known, steps
 from latencyd.analysis.stats import median
 from latencyd.errors import UsageError
 from latencyd.formats.delimited import Columns, Header, Labels, column_key, read_columns
-from latencyd.formats.imported import Import, check_span, nanoseconds, no_frames
+from latencyd.formats.imported import Import, check_span, nanoseconds, no_frames, sensor_rows
 from latencyd.formats.swap_chains import SwapChain, choose_chain
 
 SCREEN_SOURCE = "presentmon"
@@ -65,7 +65,7 @@ def is_header(keys: set[str]) -> bool:
     return "msbetweenpresents" in keys or {"cpubusy", "cpuwait"} <= keys
 
 
-def read(file: BinaryIO, header: Header, wanted: SwapChain | None) -> Import:
+def read(file: BufferedIOBase, header: Header, wanted: SwapChain | None) -> Import:
     columns = read_columns(file, header, NUMBERS, _LABELS)
     comments = [cells[0][2:].partition("=") for cells in header.above if cells[0][:2] == "//"]
     facts = {column_key(key): value for key, _, value in comments}
@@ -115,9 +115,9 @@ def convert(
     first_ms = min(np.nanmin(start, initial=present[0]), _presses(capture, ms, present, screen))
     capture.moment("start", int(nanoseconds(np.array([first_ms]))[0]))
     _gaps(capture, ms, present, screen, gap, unsure)
-    capture.sensors(
-        nanoseconds(present), {n: numbers[k] for k, n in _SENSORS.items() if k in numbers}
-    )
+    read_at = sensor_rows(nanoseconds(present))
+    readings = {name: numbers[key][read_at] for key, name in _SENSORS.items() if key in numbers}
+    capture.sensors(nanoseconds(present[read_at]), readings)
     machine = {name: facts[key] for key, name in _MACHINE.items() if facts.get(key)}
     sync = median(numbers.get("syncinterval", np.empty(0)))
     capture.describe(
@@ -200,7 +200,7 @@ def _by_intervals(clock: Floats, between: Floats) -> Floats:
             "its clock column disagrees with its frame intervals.",
             "If rows were sorted, removed or joined from several captures, use the original file.",
         )
-    return elapsed + (drift[0] if len(drift) else 0)
+    return elapsed + float(drift[0] if len(drift) else 0)
 
 
 def _screen_times(

@@ -41,9 +41,9 @@ def _import_file(path: Path, swap_chain: SwapChain | None) -> Import:
             from latencyd.formats import capframex
 
             return capframex.read(file, head, swap_chain)
-        if header := find_header(head, presentmon.is_header):
-            return presentmon.read(file, header, swap_chain)
-        if header := find_header(head, mangohud.is_header):
+        if header := find_header(head, _is_header):
+            if presentmon.is_header(set(header.keys)):
+                return presentmon.read(file, header, swap_chain)
             return mangohud.read(file, header)
     if not head.strip():
         raise no_frames()
@@ -54,5 +54,8 @@ def _import_file(path: Path, swap_chain: SwapChain | None) -> Import:
 def is_log(path: Path) -> bool:
     with path.open("rb") as file:
         head = file.read(HEAD_BYTES)
-    is_table = find_header(head, lambda k: presentmon.is_header(k) or mangohud.is_header(k))
-    return bool(is_table) or b'"CaptureData"' in head
+    return bool(find_header(head, _is_header)) or b'"CaptureData"' in head
+
+
+def _is_header(keys: set[str]) -> bool:
+    return presentmon.is_header(keys) or mangohud.is_header(keys)

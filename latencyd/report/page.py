@@ -31,6 +31,8 @@ def write_page(
     environment.filters["amount"] = amount
     # Stages are drawn in the order in which they are listed.
     environment.policies["json.dumps_kwargs"] = {}
+    if plots and len({str(summary["started"])[:10] for summary in summaries}) == 1:
+        rigs = None  # Runs of one day that are drawn in full have no trend to add.
     names = [run_name(summary) for summary in summaries[: len(plots)]]
     if len(set(names)) < len(names):
         names = [f"{name} ({letter})" for name, letter in zip(names, "AB", strict=True)]
@@ -84,23 +86,33 @@ def _tiles(summary: Block) -> list[tuple[str, str, str, str]]:
     """The heading, figure, unit and small print of each headline."""
     tiles = []
     for device, block in summary["latency"].items():
-        answered = f"{block['answered']}/{block['sent']} answered"
+        answered = f"{block['answered']} of {block['sent']} answered"
         value, note = "-", block["reason"]
         if times := block["input_to_screen_ms"]:
             value = "≥ " * bool(block["lower_bound"]) + f"{times['p50']:.1f}"
-            interval = times["p50_ci"] and "95%: {:.1f} to {:.1f}".format(*times["p50_ci"])
-            note = ", ".join(filter(None, (interval, answered)))
-        tiles.append((f"{device.capitalize()} to screen, median", value, "ms", note))
+            interval = times["p50_ci"] and "median, {:.1f} to {:.1f}".format(*times["p50_ci"])
+            note = f"{interval or 'median'}\n{answered}"
+        tiles.append((f"{device.capitalize()} to screen", value, "ms", note))
     if pacing := summary[cadence_of(summary)]:
         times, judder = pacing["frame_time_ms"], pacing["judder_ms"]
         where = "on screen" if summary["display"] else "from swap calls"
         tiles += [
             ("Frame rate", amount(pacing["fps"]), "fps", where),
-            ("1% low", amount(pacing["low_1pct_fps"]), "fps", "mean time of the slowest 1%"),
-            ("Frame time p99", amount(times["p99"]), "ms", f"median {amount(times['p50'])}"),
+            (
+                "1% low",
+                amount(pacing["low_1pct_fps"]),
+                "fps",
+                "from the mean time\nof the slowest 1%",
+            ),
+            (
+                "Frame time p99",
+                amount(times["p99"]),
+                "ms",
+                f"median {amount(times['p50'])}\nworst {amount(times['max'])}",
+            ),
         ]
         if judder:
-            note = f"{pacing['judder_over_2ms_pct']:.1f}% of frames over 2 ms"
+            note = f"{pacing['judder_over_2ms_pct']:.1f}% over 2 ms"
             tiles.append(("Judder, mean", amount(judder["mean"]), "ms", note))
         elif pacing["jitter_ms"] is not None:
             tiles.append(("Jitter", amount(pacing["jitter_ms"]), "ms", "frame to frame"))

@@ -56,20 +56,12 @@ class Sheet:
 
         console = Console(highlight=False, markup=False, emoji=False)
         table = Table(box=None, pad_edge=False, header_style="bold")
-        rows = [[printable(cell) for cell in row] for row in self.rows]
         for index, column in enumerate(self.columns):
-            # Headings wrap to the width of their cells; a figure is never cut short.
-            width = max(map(len, [*column.split(), *(row[index] for row in rows)]), default=0)
-            table.add_column(
-                printable(column),
-                justify="left" if index < self.left else "right",
-                overflow="fold",
-                min_width=min(width, 48),
-                max_width=max(width, 8),
-            )
-        for row in rows:
-            table.add_row(*(Text(cell, _STYLES.get(cell, "")) for cell in row))
+            table.add_column(printable(column), justify="left" if index < self.left else "right")
+        for row in self.rows:
+            table.add_row(*(Text(printable(cell), _STYLES.get(cell, "")) for cell in row))
         console.print(Text(f"\n{printable(self.title)}", "bold"), soft_wrap=True)
+        # On a narrow terminal, lines run over rather than have a figure cut short.
         needed = console.measure(table, options=console.options.update_width(10_000)).maximum
         console.size = max(console.width, needed), console.height
         console.print(table)

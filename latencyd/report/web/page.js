@@ -57,11 +57,12 @@ function firstAtOrAfter(times, time) {
 }
 
 // The least and the greatest value in each pixel, at their own times: no spike is lost.
-function thinned({ t, y, intervals, counts }, [from, to], pixels) {
+function thinned({ t, y, intervals, counts }, [from, to], pixels, joined) {
   const points = { x: [], y: [], customdata: [] };
-  const end = Math.min(firstAtOrAfter(t, to) + 1, t.length);
+  const beyond = joined ? 1 : 0; // A line runs on to the next point outside the view.
+  const end = Math.min(firstAtOrAfter(t, to + 1e-6) + beyond, t.length);
   const width = (to - from) / pixels;
-  for (let i = Math.max(firstAtOrAfter(t, from) - 1, 0); i < end; ) {
+  for (let i = Math.max(firstAtOrAfter(t, from) - beyond, 0); i < end; ) {
     const first = i;
     let least = -1, greatest = -1, sum = 0;
     do {
@@ -90,7 +91,7 @@ function lanesOf(run, index) {
   const own = colour("run" + index);
   const single = runs.length === 1;
   const line = (color, more) => ({ mode: "lines", line: { color, width: 1.2, ...more } });
-  const dots = (color, symbol) => ({ mode: "markers", marker: { color, symbol, size: 6 } });
+  const dots = (color, symbol) => ({ mode: "markers", marker: { color, symbol, size: 6 }, cliponaxis: false });
   const found = [];
   const add = (lane, what, data, look) =>
     found.push({ lane, data, look: { name: named(run, what), ...look } });
@@ -165,7 +166,7 @@ function drawTimeline(element) {
       hovertemplate: `%{y:.2f} ${LANES[lane].unit} at %{x:.3f} s`,
       ...look,
       ...(element.data && { visible: element.data[index].visible }),
-      ...thinned(data, range, Math.max(element.clientWidth, 300)),
+      ...thinned(data, range, Math.max(element.clientWidth, 300), look.mode === "lines"),
     }));
     const inView = marks.filter(([time]) => time >= range[0] && time <= range[1]).slice(0, MOST_MARKS);
     return Plotly.react(element, traces, layout({
@@ -174,6 +175,7 @@ function drawTimeline(element) {
       showlegend: true,
       xaxis: axis({
         range: [...range], fixedrange: false, anchor: "y" + suffix(lanes.at(-1)), ticksuffix: " s",
+        ticklabelstandoff: 6,
         showspikes: true, spikemode: "across", spikethickness: 1, spikecolor: colour("quiet"),
       }),
       shapes: inView.map(([x]) => ({
@@ -229,7 +231,7 @@ function drawStages(element) {
     barmode: "stack",
     showlegend: true,
     xaxis: axis({ ticksuffix: " ms", range: [0, longest * 1.12] }),
-    yaxis: axis({ type: "category", range: [bars.length - 0.3, -0.7], ticklabelstandoff: 8 }),
+    yaxis: axis({ type: "category", showgrid: false, range: [bars.length - 0.3, -0.7], ticklabelstandoff: 8 }),
     annotations: bars.map(([, stages], y) => ({
       x: total(stages), y, text: total(stages).toFixed(1), xanchor: "left", showarrow: false,
       font: { color: colour("ink") },
@@ -246,7 +248,7 @@ function drawCurve(element) {
   });
   const tickvals = [0, Math.log10(2), 1, 2, 3, 4, 5, 6, 7];
   Plotly.newPlot(element, traces.filter(Boolean), layout({
-    xaxis: axis({ tickvals, ticktext: tickvals.map((nines) => percentile(nines) + "%") }),
+    xaxis: axis({ tickvals, ticklabelstandoff: 6, ticktext: tickvals.map((nines) => percentile(nines) + "%") }),
     yaxis: axis({ title: titled("frame time, ms"), rangemode: "tozero" }),
   }), CONFIG);
 }

@@ -1,0 +1,93 @@
+"""Seeded runs of an imaginary 60 Hz game, and the error rates of `compare` over many of them.
+
+python -m tests.analysis.simulated_runs [PAIRS]
+"""
+
+import sys
+from collections import Counter
+
+import numpy as np
+
+from latencyd.analysis.compare import CANNOT_TELL, ENOUGH_RUNS, WORSE, compare, digest
+from latencyd.analysis.summary import analyse
+from latencyd.formats.imported import Import
+from latencyd.recording.streams import MEASURED, PRESSES
+from latencyd.recording.writer import save
+
+PERIOD_MS = 1000 / 60
+MEDIAN = "latency.key.input_to_screen_ms.p50"
+ORIGIN_MS = 5_000_000
+
+
+def correlated(rng, count, spread, rho=0.9):
+    """A stationary first-order autoregressive series."""
+    kernel = rho ** np.arange(100)
+    noise = np.convolve(rng.standard_normal(count + 99), kernel, "valid")
+    return spread * noise / np.sqrt((kernel**2).sum())
+
+
+def record(stages_ms, presses=(), marks=(), **description):
+    """Stages are arrays by frame, NaN where unstamped; presses are (time, frame, phase)."""
+    sink = Import("none")
+    del sink.description["imported"]
+    for name, times in stages_ms.items():
+        frame = np.flatnonzero(~np.isnan(times))
+        sink.stamp(name, frame, np.rint((times[frame] + ORIGIN_MS) * 1e6).astype(np.int64))
+    for time_ms, frame, phase in presses:
+        row = {"device": "key", "control": "a", "role": MEASURED, "frame": frame, "phase": phase}
+        sink.add(PRESSES, time_ns=round((time_ms + ORIGIN_MS) * 1e6), **row)
+    for time_ms, name in marks:
+        sink.moment("mark", round((time_ms + ORIGIN_MS) * 1e6), name)
+    usual = {"mode": "reflex", "screen_source": "virtual", "injector": "xtest"}
+    sink.describe(**usual | {"display": {"refresh_hz": 60, "vsync": True}} | description)
+    return sink.recording()
+
+
+def simulate(rng, shift_ms=0.0, frames=600, presses=40, lost=0, drift_ms=0.2, **description):
+    """Frames are correlated, and now and then several in a row miss a refresh. Presses are evenly
+    spread from a random phase, with 0.4 ms of noise; each run has an offset of its own."""
+    missed = correlated(rng, frames, 1) > 2.6
+    step = np.cumsum(1 + missed) * PERIOD_MS
+    delay = 2 * PERIOD_MS + shift_ms + rng.normal(0, drift_ms)
+    work = 4 + correlated(rng, frames, 0.5)
+    stages = {
+        "sim_start": step,
+        "sim_end": step + work / 2,
+        "present_start": step + work,
+        "displayed": step + delay + correlated(rng, frames, 0.4, rho=0.8),
+    }
+    phase = (rng.random() + np.arange(presses) * (5**0.5 - 1) / 2) % 1
+    frame = np.linspace(5, frames - 5, presses).astype(int)
+    answers = [None] * lost + frame[lost:].tolist()
+    pressed = zip(step[frame] - (1 - phase) * PERIOD_MS, answers, phase, strict=True)
+    return record(stages, pressed, **description)
+
+
+def saved(path, seed=0, **options):
+    save(simulate(np.random.default_rng(seed), **options), path)
+    return path
+
+
+def error_rates(pairs, runs=5, seed=1, **options):
+    """How often identical set-ups are called different, by metric, and a 1 ms shift is found."""
+    rng = np.random.default_rng(seed)
+
+    def side(shift_ms):
+        recordings = (simulate(rng, shift_ms, **options) for _ in range(runs))
+        return [digest(analyse(each), stretches=runs < ENOUGH_RUNS) for each in recordings]
+
+    alarms, found = Counter(), 0
+    for _ in range(pairs):
+        before = side(0)
+        for name, row in compare(before, side(0))["metrics"].items():
+            alarms[name] += row["verdict"] != CANNOT_TELL
+        found += compare(before, side(1))["metrics"][MEDIAN]["verdict"] == WORSE
+    return {name: count / pairs for name, count in alarms.items()}, found / pairs
+
+
+if __name__ == "__main__":
+    alarms, found = error_rates(int(sys.argv[1]) if sys.argv[1:] else 2000)
+    for name, rate in alarms.items():
+        print(f"{rate:6.1%}  false alarms in {name}")
+    print(f"{found:6.1%}  of 1 ms shifts of the median were found")
+    sys.exit(max(alarms.values()) > 0.065 or found < 0.9)
