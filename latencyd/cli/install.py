@@ -1,0 +1,29 @@
+"""Set this machine up as a rig."""
+
+import argparse
+from pathlib import Path
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "Run it again after changing /etc/latencyd/rig.toml or upgrading latencyd."
+    add = parser.add_argument
+    add("--rig", type=Path, metavar="FILE", help="the profile, to be copied to /etc/latencyd")
+    add("--listen", metavar="HOST:PORT", help="serve read-only Prometheus metrics there")
+    add("--root", type=Path, default="/", metavar="DIR", help="only write the files, below DIR")
+
+
+def run(args: argparse.Namespace) -> int:
+    from latencyd.daemon.calls import CLIENTS_GROUP
+    from latencyd.daemon.installation import install
+
+    units = ", ".join(install(args.root, args.rig, args.listen))
+    if args.root.resolve() != Path("/"):
+        print(f"Wrote the files below {args.root}. The units to enable: {units}.")
+        return 0
+    print(
+        f"Started {units}.\n"
+        f"Let an account use the daemon:  sudo usermod -aG {CLIENTS_GROUP},video,render NAME\n"
+        "Let the daemon use the display: log in to the desktop again, or run there\n"
+        "                                latencyd share-display"
+    )
+    return 0

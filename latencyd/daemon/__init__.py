@@ -1,0 +1,1 @@
+"""The daemon, its client, and its installation as a systemd service."""

@@ -1,0 +1,218 @@
+"""`measure --daemon`: the game, its stamp file and the run's folder stay this user's own."""
+
+import contextlib
+import io
+import json
+import os
+import queue
+import socket
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from Xlib import error as xerror
+from Xlib import xauth
+
+from latencyd.daemon.calls import Daemon, error_from
+from latencyd.daemon.download import download
+from latencyd.daemon.order import MAX_PIDS
+from latencyd.daemon.profile import display_number
+from latencyd.errors import LatencydError, MeasureError
+from latencyd.measure.launched import LaunchedGame
+from latencyd.measure.local import IncompleteRun, check_target, game_in_place, new_run
+from latencyd.measure.options import Options
+from latencyd.measure.remote import Remote
+from latencyd.measure.running import RunningGame
+from latencyd.measure.session import Place
+from latencyd.x11.connection import Address, connect, disconnect
+
+Message = dict[str, Any]
+
+_TICK_S = 0.1
+_PIDS_S = 2.0
+
+
+def measure_through(
+    path: Path,
+    options: Options,
+    command: Sequence[str] = (),
+    pid: int | None = None,
+    output: Path | None = None,
+    remote: Remote | None = None,
+) -> Path:
+    """As `latencyd.measure.local.measure`, by the daemon at `path`."""
+    check_target(options, command, pid)
+    daemon = Daemon(path)
+    rig_display = daemon.ask("GET", "/v1/status")["display"]
+    with new_run(options, output) as writer:
+        with (
+            _on_display(None if options.headless else rig_display, launching=bool(command)),
+            game_in_place(options, command, pid) as (game, place),
+        ):
+            order = _order(options, command, game, place)
+            finished = _Attendant(daemon, game, remote or Remote()).attend(order)
+            # Before the game is stopped, which can take seconds.
+            if finished["run"]:
+                download(daemon, finished["run"], writer)
+        if finished["error"]:
+            error = error_from(finished["error"])
+            raise IncompleteRun(error, writer.path) if finished["run"] else error
+    return writer.path
+
+
+@contextlib.contextmanager
+def _on_display(display: str | None, launching: bool) -> Iterator[None]:
+    """An account with no desktop of its own starts its game on the rig's."""
+    if not (display and launching) or os.environ.get("DISPLAY"):
+        yield
+        return
+    try:
+        disconnect(connect(Address(display)))
+    except MeasureError as error:
+        raise MeasureError(
+            error.cause,
+            "Your account must be among the `launchers` of the rig's profile, and "
+            "`latencyd share-display` must have run on that desktop since its X server started.",
+        ) from error
+    os.environ["DISPLAY"] = display
+    try:
+        yield
+    finally:
+        del os.environ["DISPLAY"]
+
+
+def _order(
+    options: Options, command: Sequence[str], game: LaunchedGame | RunningGame, place: Place
+) -> Message:
+    return {
+        "options": asdict(options),
+        "display": place.address and place.address.display,
+        "cookie": place.address and _cookie(place.address),
+        "wayland": place.wayland,
+        "pids": sorted(game.pids())[:MAX_PIDS],
+        "launched": list(command) or None,
+        "stamps": True,
+    }
+
+
+def _cookie(address: Address) -> str | None:
+    """That of this one display, by value."""
+    host, number = socket.gethostname().encode(), display_number(address.display)
+    # python-xlib prints a warning about an empty file.
+    with (
+        contextlib.suppress(xerror.XauthError, xerror.XNoAuthError),
+        contextlib.redirect_stdout(io.StringIO()),
+    ):
+        entries = xauth.Xauthority(address.authority)
+        return str(entries.get_best_auth(xauth.FamilyLocal, host, number)[1].hex())
+    return None
+
+
+class _Attendant:
+    """Does for the daemon what it will not do itself, and passes progress and signals on."""
+
+    def __init__(self, daemon: Daemon, game: LaunchedGame | RunningGame, remote: Remote) -> None:
+        self._daemon, self._game, self._remote = daemon, game, remote
+        self._path = ""
+        self._progress: Message = {}
+        self._stopped = self._playing = self._began = False
+        self._pids: list[int] = []
+        self._pids_due_s = 0.0
+
+    def attend(self, order: Message) -> Message:
+        """Returns the `finished` event."""
+        with self._events(order) as events:
+            while True:
+                try:
+                    event = events.get(timeout=_TICK_S)
+                except queue.Empty:
+                    event = {"event": None}
+                if event is None:
+                    raise self._daemon.lost()
+                if event["event"] == "finished":
+                    return event
+                self._hear(event)
+                self._show()
+                # The measurement may have ended just now. If the daemon has, the events will say.
+                with contextlib.suppress(LatencydError):
+                    self._report()
+
+    @contextlib.contextmanager
+    def _events(self, order: Message) -> Iterator[queue.SimpleQueue[Message | None]]:
+        events: queue.SimpleQueue[Message | None] = queue.SimpleQueue()
+        with self._daemon.request("POST", "/v1/measurements", order) as (response, connection):
+
+            def read() -> None:
+                with contextlib.suppress(MeasureError), self._daemon.listening():
+                    for line in response:
+                        events.put(json.loads(line))
+                events.put(None)
+
+            connection.settimeout(None)
+            reader = threading.Thread(target=read, daemon=True)
+            reader.start()
+            try:
+                yield events
+            finally:
+                connection.shutdown(socket.SHUT_RDWR)
+                reader.join()
+
+    def _hear(self, event: Message) -> None:
+        match event["event"]:
+            case "queued":
+                self._path, self._progress = f"/v1/measurements/{event['id']}", event
+            case "waiting" | "measuring":
+                self._progress = event
+            case "began":
+                self._began, self._progress = True, {}
+            case "launch":
+                self._game.start()
+                self._playing = True
+                self._answer(pids=self._family())
+            case "stamps":
+                self._game.found(event["pid"])
+                self._answer()
+
+    def _answer(self, **note: Any) -> None:
+        stamps = self._game.stamp_file()
+        note |= {"answer": True, "since_ns": stamps and stamps.since_ns}
+        with contextlib.suppress(LatencydError):
+            self._daemon.ask("POST", self._path, note, stamps.descriptor if stamps else None)
+
+    def _family(self) -> list[int]:
+        """The launched process comes first: it leads the session that orphans are known by."""
+        assert isinstance(self._game, LaunchedGame)
+        return [self._game.pid, *sorted(self._game.pids() - {self._game.pid})][:MAX_PIDS]
+
+    def _show(self) -> None:
+        remote = self._remote
+        match self._progress:
+            case {"ahead": ahead} if ahead:
+                remote.waiting(f"the daemon: {ahead} ahead in its queue")
+            case {"for": what}:
+                remote.waiting(remote.start_hint if what == Remote.start_hint else what)
+            case {"done": done, "total": total, "unit": unit}:
+                remote.measuring(done, total, unit)
+
+    def _report(self) -> None:
+        remote, tell = self._remote, self._daemon.ask
+        if remote.stop_requested and not self._stopped:
+            tell("DELETE", self._path)
+            self._stopped = True
+        if remote.start_requested:
+            tell("POST", self._path, {"start": True})
+            remote.start_requested = False
+        if not self._playing:
+            return
+        if ending := self._game.ending():
+            tell("POST", self._path, {"ended": ending.how, "clean": ending.clean})
+            self._playing = False
+        elif time.monotonic() >= self._pids_due_s:
+            # The daemon cannot read the environment by which another user's strays are known.
+            self._pids_due_s = time.monotonic() + (_PIDS_S if self._began else 0)
+            if (pids := self._family()) != self._pids:
+                tell("POST", self._path, {"pids": pids})
+                self._pids = pids

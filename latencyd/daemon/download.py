@@ -1,0 +1,48 @@
+"""Copies a run from the daemon's history into a folder of the client's."""
+
+import json
+import re
+import shutil
+import tarfile
+from pathlib import Path
+from typing import Any
+
+from latencyd.daemon.calls import Daemon, run_path
+from latencyd.errors import LatencydError, MeasureError
+from latencyd.recording.folders import DESCRIPTION, STREAM_SUFFIX
+from latencyd.recording.writer import RunWriter
+
+
+def download(daemon: Daemon, name: str, writer: RunWriter) -> None:
+    """Closes the writer, which must be new; or raises, leaving its folder as it was."""
+    written: list[Path] = []
+    try:
+        description = _unpack(daemon, name, writer.path, written)
+    except BaseException as error:
+        for path in written:
+            path.unlink(missing_ok=True)
+        if not isinstance(error, Exception) or isinstance(error, LatencydError):
+            raise
+        raise MeasureError(
+            f"Cannot copy the run to {writer.path}: {error}.",
+            f"The daemon still has it: latencyd runs --fetch {name} --output DIR",
+        ) from error
+    writer.close(complete=False)
+    writer.describe(**description)
+
+
+def _unpack(daemon: Daemon, name: str, folder: Path, written: list[Path]) -> dict[str, Any]:
+    with (
+        daemon.request("GET", run_path(name)) as (response, _),
+        tarfile.open(fileobj=response, mode="r|", bufsize=1 << 16) as archive,
+    ):
+        for member in archive:
+            source = archive.extractfile(member)
+            # It comes last, so nothing is missing once it is here.
+            if source and member.name == DESCRIPTION:
+                return dict(json.load(source))
+            if source and re.fullmatch(r"\w+" + re.escape(STREAM_SUFFIX), member.name):
+                written.append(folder / member.name)
+                with written[-1].open("xb") as copy:
+                    shutil.copyfileobj(source, copy)
+    raise tarfile.ReadError("it is cut short")

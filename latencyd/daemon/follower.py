@@ -1,0 +1,149 @@
+"""Follows the profile's game, inside a worker that has no devices, and saves its last minutes."""
+
+import contextlib
+import os
+import select
+import signal
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from Xlib.error import ConnectionClosedError
+
+from latencyd.daemon.figures import store_figures
+from latencyd.daemon.measurement import LentGame
+from latencyd.daemon.profile import Profile
+from latencyd.daemon.ring import Ring
+from latencyd.daemon.worker import Channel, Message, failure, fork
+from latencyd.errors import LatencydError
+from latencyd.measure.options import Options
+from latencyd.measure.remote import Remote
+from latencyd.measure.session import Place, Session
+from latencyd.measure.subject import Ending
+from latencyd.measure.sweeper import free_until
+from latencyd.probes.stamps import StampFile
+from latencyd.recording.writer import save
+from latencyd.units import MS
+from latencyd.x11.connection import Address, connect, disconnect
+from latencyd.x11.target import Target
+
+_RETRY_S = 3
+# A change of title sends no event.
+_LOOK_S = 20
+_SETTLE_S = 0.5
+_TELL_S = 10
+# A frame's stamps may be written a little after it is shown.
+_STRAGGLERS_NS = 250 * MS
+# A measurement of the same game reads the same file.
+_UNSWEPT_BYTES = 1 << 20
+
+
+class _FollowedGame(LentGame):
+    def __init__(self, stamps: int, on_tick: Callable[[], None]) -> None:
+        super().__init__([], StampFile(stamps, disposable=True))
+        self._on_tick = on_tick
+
+    def ending(self) -> Ending | None:
+        self._on_tick()
+        return super().ending()
+
+
+class Follower:
+    def __init__(self, profile: Profile, address: Address, stamps: int, channel: Channel) -> None:
+        self._profile, self._address, self._stamps = profile, address, stamps
+        self._channel = channel
+        self._ring = self._new_ring()
+        """The latest game's, which outlives it: a crash is worth saving too."""
+        self._coming: Ring | None = None
+        self._request: Message | None = None
+        self._told: Message = {}
+        self._told_s = 0.0
+
+    def run(self) -> None:
+        signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+        while True:
+            try:
+                self._await_window()
+                self._follow()
+            except ConnectionClosedError:
+                self._tell(problem="The X server closed the connection.")
+            except LatencydError as error:
+                self._tell(problem=error.cause)
+            self._rest(_RETRY_S)
+
+    def _new_ring(self) -> Ring:
+        return Ring(60 * (self._profile.passive_minutes or 0))
+
+    def _await_window(self) -> None:
+        """A session would keep the screen awake, and look 25 times a second."""
+        with contextlib.ExitStack() as stack:
+            display = connect(self._address)
+            stack.callback(disconnect, display)
+            target = Target(display, None, self._profile.window, lambda _: None)
+            target.update()
+            while target.main is None:
+                self._tell(problem=f"No window matches {self._profile.window!r}.")
+                if self._rest(_LOOK_S, target):
+                    self._rest(_SETTLE_S)
+                target.look_again()
+                target.update()
+
+    def _follow(self) -> None:
+        profile = self._profile
+        options = Options(window=profile.window, cap=profile.cap, rig=profile.name, wait=_LOOK_S)
+        ring = self._coming = self._new_ring()
+        game = _FollowedGame(self._stamps, self._tick)
+        try:
+            Session(options, game, Place(self._address), ring, Remote()).run()
+        finally:
+            ring.flush()
+            self._coming = None
+        self._tell(problem="The game has ended.")
+
+    def _tick(self) -> None:
+        if self._coming and self._coming.start_ns is not None:
+            self._ring = self._coming
+            self._tell(title=self._ring.description["game"].get("title") or "")
+        else:
+            self._tell(problem="The game does not draw yet.")
+        self._serve(recording=self._ring is self._coming)
+
+    def _rest(self, seconds: float, *others: Any) -> bool:
+        """True if one of the others ended it."""
+        size = os.fstat(self._stamps).st_size
+        free_until(self._stamps, 0, max(0, size - _UNSWEPT_BYTES))
+        self._serve(recording=False)
+        ready = select.select([self._channel, *others], [], [], seconds)[0]
+        self._serve(recording=False)
+        return any(each in ready for each in others)
+
+    def _tell(self, title: str | None = None, problem: str | None = None) -> None:
+        state = {"event": "state", "following": title, "problem": problem and problem[:500]}
+        if state != self._told or time.monotonic() - self._told_s > _TELL_S:
+            self._told, self._told_s = state, time.monotonic()
+            self._channel.send(state)
+
+    def _serve(self, recording: bool) -> None:
+        if self._request is None and (received := self._channel.receive()):
+            self._request = received[0]
+        request = self._request
+        if request and not (recording and self._ring.end_ns < request["at_ns"] + _STRAGGLERS_NS):
+            self._request = None
+            # In a process of its own, so that the recording has no pause.
+            fork(lambda: self._save(request), self._channel)
+
+    def _save(self, request: Message) -> None:
+        folder, error = Path(request["folder"]), None
+        try:
+            span_s = request.get("last", 60 * (self._profile.passive_minutes or 0))
+            recording = self._ring.last(span_s, request["at_ns"])
+            recording.description["label"] = request.get("label")
+            save(recording, folder)
+        except LatencydError as refusal:
+            error = failure(refusal)
+        try:
+            if error is None:
+                store_figures(folder)
+        finally:
+            self._channel.send({"event": "saved", "folder": str(folder), "error": error})

@@ -1,0 +1,126 @@
+"""The runs that the daemon keeps."""
+
+import contextlib
+import json
+import shutil
+import tarfile
+from collections.abc import Generator
+from pathlib import Path
+from typing import Any
+
+from latencyd.errors import MeasureError, UsageError
+from latencyd.recording.folders import DESCRIPTION, STREAM_SUFFIX, is_run, new_run_folder
+from latencyd.recording.reader import read_description
+
+FIGURES = "figures.json"
+_BASELINE = "baseline"
+_LEAST_FREE_BYTES = 4 << 20
+_CHUNK_BYTES = 1 << 20
+
+
+class Unknown(UsageError):
+    """No run or measurement has that name."""
+
+
+class History:
+    def __init__(self, folder: Path, keep_runs: int | None = None) -> None:
+        self.folder, self._keep_runs = folder, keep_runs
+        self._writing: set[Path] = set()
+
+    def free_bytes(self) -> int:
+        try:
+            return shutil.disk_usage(self.folder).free
+        except OSError:
+            return 0
+
+    def begin(self, label: str | None) -> Path:
+        """An empty folder, which is no part of the history until `finish`."""
+        try:
+            path = new_run_folder(label, self.folder)
+        except UsageError as error:
+            raise self._no_room(error.cause) from error
+        if self.free_bytes() < _LEAST_FREE_BYTES:
+            path.rmdir()
+            raise self._no_room(f"The disk that holds {self.folder} is full.")
+        self._writing.add(path)
+        return path
+
+    def finish(self, path: Path, keep: bool) -> None:
+        """Only here are runs deleted: one that measured nothing, and those past the limit."""
+        self._writing.discard(path)
+        if not keep:
+            shutil.rmtree(path, ignore_errors=True)
+        elif self._keep_runs:
+            others = [run for run in self.runs() if run != path and not (run / _BASELINE).exists()]
+            for old in others[self._keep_runs - 1 :]:
+                shutil.rmtree(old, ignore_errors=True)
+
+    def runs(self) -> list[Path]:
+        """The newest first."""
+        times = {}
+        for description in self.folder.glob(f"*/{DESCRIPTION}"):
+            with contextlib.suppress(OSError):
+                times[description.parent] = description.stat().st_mtime_ns
+        return sorted(times.keys() - self._writing, key=lambda run: (times[run], run), reverse=True)
+
+    def find(self, name: str) -> Path:
+        """A client's word only picks among the folders that are there."""
+        for run in self.folder.glob("*"):
+            if run.name == name and is_run(run) and run not in self._writing:
+                return run
+        raise Unknown(f"There is no run {name[:80]!r}.", "`latencyd runs` lists them.")
+
+    def mark_baseline(self, run: Path, baseline: bool) -> None:
+        try:
+            if baseline:
+                (run / _BASELINE).touch()
+            else:
+                (run / _BASELINE).unlink(missing_ok=True)
+        except OSError as error:
+            raise MeasureError(f"Cannot mark {run}: {error.strerror}.") from error
+
+    def _no_room(self, cause: str) -> MeasureError:
+        return MeasureError(cause, "Free some space, or set keep_runs in the rig's profile.")
+
+
+def stored_figures(run: Path) -> dict[str, Any] | None:
+    try:
+        figures: dict[str, Any] = json.loads((run / FIGURES).read_bytes())
+    except (OSError, ValueError):
+        return None
+    return figures
+
+
+def entry(run: Path) -> dict[str, Any]:
+    """A run as it is listed."""
+    try:
+        description = read_description(run)
+    except UsageError as error:
+        description = {"stopped": error.cause}
+    figures = stored_figures(run) or {}
+    return {
+        "id": run.name,
+        **{name: description.get(name) for name in ("started", "mode", "label", "stopped")},
+        "complete": bool(description.get("complete")),
+        "baseline": (run / _BASELINE).exists(),
+        **{name: figures.get(name) for name in ("screen_source", "fps")},
+        "latency": {
+            device: block and {name: block[name] for name in ("p50_ms", "lower_bound")}
+            for device, block in figures.get("latency", {}).items()
+        },
+    }
+
+
+def archive(run: Path) -> Generator[bytes, None, None]:
+    """The run as a tar file. All its files are opened at once, so deleting it cuts nothing."""
+    with contextlib.ExitStack() as stack:
+        paths = [*run.glob(f"*{STREAM_SUFFIX}"), run / DESCRIPTION]
+        files = [(p.name, p.stat(), stack.enter_context(p.open("rb"))) for p in paths]
+        for name, found, file in files:
+            header = tarfile.TarInfo(name)
+            header.size, header.mtime = found.st_size, int(found.st_mtime)
+            yield header.tobuf()
+            while chunk := file.read(_CHUNK_BYTES):
+                yield chunk
+            yield bytes(-header.size % tarfile.BLOCKSIZE)
+        yield bytes(2 * tarfile.BLOCKSIZE)

@@ -1,0 +1,96 @@
+"""The rig's display, and the virtual devices that live as long as the daemon."""
+
+import contextlib
+import os
+import pwd
+import socket
+from collections.abc import Collection, Iterator
+
+from latencyd.daemon.listener import peer_uid
+from latencyd.daemon.profile import Profile, display_number
+from latencyd.errors import MeasureError, UsageError
+from latencyd.inject.controls import MOTION, Control
+from latencyd.inject.uinput import UinputInjector
+from latencyd.x11.connection import Address
+
+_AXES = ("lx", "ly", "rx", "ry", "lt", "rt")
+
+
+def server_uid(display: str) -> int | None:
+    """Who listens where python-xlib would connect; None if nobody does."""
+    path = f"/tmp/.X11-unix/X{display_number(display)}"
+    with socket.socket(socket.AF_UNIX) as probe:
+        probe.setblocking(False)
+        try:
+            probe.connect(path if os.path.exists(path) else f"\0{path}")  # noqa: PTH110
+        except OSError:
+            return None
+        return peer_uid(probe)
+
+
+class Seat:
+    def __init__(self, profile: Profile) -> None:
+        self._profile = profile
+        self._injector: UinputInjector | None = None
+        self._problem = MeasureError("The rig's profile asks for no virtual devices.")
+        self.address = Address(profile.display, profile.xauthority) if profile.display else None
+        self.wanted = profile.devices if profile.display else ()
+
+    @property
+    def nodes(self) -> dict[str, str]:
+        return self._injector.nodes if self._injector else {}
+
+    @property
+    def problem(self) -> str | None:
+        return self._problem.cause if self.wanted and not self._injector else None
+
+    def display_up(self) -> bool | None:
+        return server_uid(self.address.display) is not None if self.address else None
+
+    def plug_in(self) -> None:
+        """Tried again before each run, for as long as it fails."""
+        if self.wanted and not self._injector:
+            try:
+                self._injector = UinputInjector(self.wanted)
+            except MeasureError as error:
+                self._problem = error
+
+    @contextlib.contextmanager
+    def lend(self, on_rig: bool, devices: Collection[str]) -> Iterator[UinputInjector]:
+        """uinput reaches whatever the seat shows, so the focus must be a trusted server's word."""
+        if not on_rig or self.address is None:
+            raise MeasureError(
+                "The daemon gives uinput only to the display in the rig's profile.",
+                "The administrator sets it with `display` in the [service] table.",
+            )
+        if (owner := server_uid(self.address.display)) not in self._trusted():
+            raise MeasureError(
+                f"The X server at {self.address.display} is run by user {owner}, who is not the "
+                "profile's desktop_user."
+            )
+        if self._injector is None:
+            raise self._problem
+        if missing := sorted(set(devices) - self.nodes.keys()):
+            raise MeasureError(f"The rig's profile has no {missing[0]} among its devices.")
+        yield self._injector
+
+    def release(self, controls: Collection[Control]) -> None:
+        """After every run, since a killed one cannot. The kernel drops what changes nothing."""
+        if self._injector is None:
+            return
+        for control in controls:
+            if control.device in self.nodes and control.name != MOTION:
+                with contextlib.suppress(UsageError):  # A key that uinput refuses was never down.
+                    self._injector.up(control)
+        for axis in _AXES if "pad" in self.nodes else ():
+            self._injector.axis(axis, 0)
+
+    def close(self) -> None:
+        if self._injector:
+            self._injector.close()
+
+    def _trusted(self) -> set[int]:
+        trusted = {0, os.getuid()}
+        with contextlib.suppress(KeyError):
+            trusted.add(pwd.getpwnam(self._profile.desktop_user or "").pw_uid)
+        return trusted

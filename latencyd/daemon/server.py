@@ -1,0 +1,180 @@
+"""The daemon from its start to its stop."""
+
+import asyncio
+import contextlib
+import fcntl
+import logging
+import os
+import signal
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from aiohttp import web
+
+from latencyd import __version__
+from latencyd.daemon.api import Api
+from latencyd.daemon.history import History, stored_figures
+from latencyd.daemon.jobs import Jobs
+from latencyd.daemon.listener import Listener, listen_at
+from latencyd.daemon.metrics import Metrics
+from latencyd.daemon.passive import Passive
+from latencyd.daemon.profile import Profile
+from latencyd.daemon.publishing import Exporter, publish
+from latencyd.daemon.seat import Seat
+from latencyd.daemon.supervisor import Supervisor
+from latencyd.daemon.worker import Message
+from latencyd.errors import UsageError
+from latencyd.gpu.restore import restore_abandoned
+
+_log = logging.getLogger(__name__)
+_BEAT_S = 15.0
+_RUNS_FOR_GAUGES = 100
+
+
+@dataclass(frozen=True)
+class Places:
+    socket: Path
+    group: str | None
+    state: Path
+    runtime: Path | None
+    listen: str | None
+
+
+def serve(places: Places, profile: Profile) -> None:
+    """Until SIGTERM or SIGINT."""
+    supervisor = Supervisor()
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(_own_folder(places.state / "runs", 0o700))
+        if (activated := supervisor.activated_socket()) is not None:
+            listener = Listener(activated)
+        else:
+            listener = listen_at(places.socket, places.group)
+            stack.callback(listener.path.unlink, missing_ok=True)
+        runtime = (places.runtime or Path(f"{listener.path}.d")).absolute()
+        stack.enter_context(_own_folder(runtime, 0o755))
+        daemon = _Daemon(places, profile, supervisor, listener, runtime, stack)
+        # Under systemd the exporter is a unit of its own, which may start at any time.
+        daemon.publishes = activated is not None or places.listen is not None
+        asyncio.run(daemon.run())
+
+
+@contextlib.contextmanager
+def _own_folder(path: Path, mode: int) -> Iterator[None]:
+    """No other daemon uses it meanwhile, and no other user can put anything in it."""
+    try:
+        path.mkdir(mode, parents=True, exist_ok=True)
+        descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
+    except OSError as error:
+        raise UsageError(f"Cannot use the folder {path}: {error.strerror}.") from error
+    try:
+        found = os.fstat(descriptor)
+        if found.st_uid != os.getuid() or path.lstat().st_uid not in (0, os.getuid()):
+            raise UsageError(f"{path} is another user's.")
+        if found.st_mode & 0o022:
+            raise UsageError(f"Other users can write to {path}.", "Give the daemon its own folder.")
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise UsageError(f"Another daemon is using {path}.") from None
+        yield
+    finally:
+        os.close(descriptor)
+
+
+class _Daemon:
+    def __init__(
+        self,
+        places: Places,
+        profile: Profile,
+        supervisor: Supervisor,
+        listener: Listener,
+        runtime: Path,
+        stack: contextlib.ExitStack,
+    ) -> None:
+        self._profile, self._supervisor, self._listener = profile, supervisor, listener
+        self._started_s, self._beat_s = time.time(), 0.0
+        self._every_s = min(_BEAT_S, (supervisor.watchdog_s or float("inf")) / 4)
+        self.publishes = False
+        self._history = History((places.state / "runs").absolute(), profile.keep_runs)
+        earlier = reversed(self._history.runs()[:_RUNS_FOR_GAUGES])
+        self._metrics = Metrics(filter(None, map(stored_figures, earlier)))
+        self._metrics_file = runtime / "metrics"
+        stack.callback(self._metrics_file.unlink, missing_ok=True)
+        self._exporter = None
+        if places.listen is not None:
+            self._exporter = Exporter(places.listen, self._metrics_file)
+            stack.callback(self._exporter.close)
+        self._seat = Seat(profile)
+        stack.callback(self._seat.close)
+        self._jobs = Jobs(profile, self._seat, self._history, self._metrics, runtime)
+        self._passive = None
+        if profile.passive_minutes and (address := self._seat.address):
+            stamps = runtime / "stamps"
+            self._passive = Passive(profile, address, self._history, stamps, listener.path)
+
+    async def run(self) -> None:
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            asyncio.get_running_loop().add_signal_handler(number, self._jobs.close)
+        outcome = restore_abandoned()
+        self._seat.plug_in()
+        for line in filter(None, (*outcome.restored, *outcome.failed, self._seat.problem)):
+            _log.warning(line)
+        api = Api(
+            self._listener, self._profile, self._jobs, self._history, self._passive, self._status
+        )
+        runner = web.AppRunner(
+            api.application(),
+            access_log=None,
+            handler_cancellation=True,
+            auto_decompress=False,
+            shutdown_timeout=2,
+        )
+        await runner.setup()
+        try:
+            self._beat(changed=True)
+            await web.SockSite(runner, self._listener).start()
+            _log.info("Listening at %s", self._listener.path)
+            self._supervisor.notify("READY=1")
+            await self._work()
+            self._supervisor.notify("STOPPING=1")
+        finally:
+            await runner.cleanup()
+
+    async def _work(self) -> None:
+        """A fault in any of these ends the daemon, rather than leave it half alive."""
+        async with asyncio.TaskGroup() as group:
+            beside = []
+            if self._passive:
+                beside.append(group.create_task(self._passive.keep_following()))
+            if self._exporter:
+                beside.append(group.create_task(self._exporter.keep_alive()))
+            await self._jobs.work(self._beat, self._every_s)
+            for task in beside:
+                task.cancel()
+
+    def _beat(self, changed: bool) -> None:
+        """Only the work loop calls this, so the watchdog and the metrics vouch for that loop."""
+        if changed or time.monotonic() - self._beat_s >= self._every_s:
+            self._beat_s = time.monotonic()
+            self._supervisor.notify("WATCHDOG=1")
+            if self.publishes:
+                publish(self._metrics_file, self._metrics.render(self._status()))
+
+    def _status(self) -> Message:
+        seat, current, exporter = self._seat, self._jobs.current, self._exporter
+        return {
+            "version": __version__,
+            "pid": os.getpid(),
+            "started_s": self._started_s,
+            "rig": self._profile.name,
+            "display": self._profile.display,
+            "display_up": seat.display_up(),
+            "devices": {"nodes": seat.nodes, "problem": seat.problem} if seat.wanted else None,
+            "measuring": current.describe() if current else None,
+            "queue": [job.describe() for job in self._jobs.waiting],
+            "passive": self._passive.state if self._passive else None,
+            "free_bytes": self._history.free_bytes(),
+            "listen": {"host": exporter.host, "port": exporter.port} if exporter else None,
+        }

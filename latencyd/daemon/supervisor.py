@@ -1,0 +1,43 @@
+"""What the daemon and systemd tell each other. Outside systemd, none of it needs systemd-python."""
+
+import logging
+import os
+import sys
+from typing import Any
+
+from latencyd.errors import UsageError
+
+NEEDS_EXTRA = "Install libsystemd-dev and pkg-config, then: pip install 'latencyd[systemd]'"
+
+
+class Supervisor:
+    def __init__(self) -> None:
+        self._daemon: Any = None
+        handler: logging.Handler = logging.StreamHandler()
+        if "NOTIFY_SOCKET" in os.environ or os.environ.get("LISTEN_PID") == str(os.getpid()):
+            try:
+                from systemd import daemon, journal
+            except ImportError as error:
+                raise UsageError(
+                    "Under systemd, serve needs systemd-python.", NEEDS_EXTRA
+                ) from error
+            self._daemon = daemon
+            if _logs_to_journal():
+                handler = journal.JournalHandler(SYSLOG_IDENTIFIER="latencyd")
+        logging.basicConfig(level=logging.INFO, format="%(message)s", handlers=[handler])
+        # It would write a traceback for each piece of rubbish on the socket.
+        logging.getLogger("aiohttp").setLevel(logging.CRITICAL)
+        microseconds = os.environ.get("WATCHDOG_USEC", "")
+        self.watchdog_s = int(microseconds) / 1e6 if microseconds.isdecimal() else None
+
+    def activated_socket(self) -> int | None:
+        return next(iter(self._daemon.listen_fds()), None) if self._daemon else None
+
+    def notify(self, state: str) -> None:
+        if self._daemon:
+            self._daemon.notify(state)
+
+
+def _logs_to_journal() -> bool:
+    found = os.fstat(sys.stderr.fileno())
+    return os.environ.get("JOURNAL_STREAM") == f"{found.st_dev}:{found.st_ino}"
