@@ -26,7 +26,7 @@ _MISSING = ["", "NA", "N/A", "n/a", "na", "#N/A", "NaN", "nan", "-nan", "null", 
 
 def column_key(name: str) -> str:
     """A column's name without the case, blanks and punctuation in which files differ."""
-    return re.sub(r"[^a-z0-9]", "", name.lower())
+    return re.sub(r"[^a-z0-9]", "", name.lower().replace(" #", "number"))
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,7 @@ class Header:
     keys: list[str]
     separator: str
     decimal: str
+    """The decimal mark, or both if both are in use."""
     above: list[list[str]]
     """The cells of the lines before it."""
     first_row: dict[str, str]
@@ -60,7 +61,7 @@ def find_header(head: bytes, is_header: Callable[[set[str]], bool]) -> Header | 
     lines = head.splitlines(keepends=True)
     texts = [line.decode("utf-8-sig", errors="replace") for line in lines[:300]]
     for index, text in enumerate(texts[:200]):
-        for separator in filter(text.__contains__, _SEPARATORS):
+        for separator in [each for each in _SEPARATORS if each in text] or ",":
             keys = [column_key(cell) for cell in text.split(separator)]
             if not is_header(set(keys)):
                 continue
@@ -89,13 +90,15 @@ def _cells(line: str, separator: str) -> list[str]:
 
 def _decimal_mark(rows: list[list[str]]) -> str:
     """A mark with three digits behind it may group thousands, so the others outweigh it."""
-    votes: Counter[str] = Counter()
+    sure: Counter[str] = Counter()
+    unsure: Counter[str] = Counter()
     for row in rows:
         for cell in row:
             if found := re.fullmatch(r"-?([0-9]+)([.,])([0-9]+)", cell):
                 certain = len(found[3]) != 3 or len(found[1]) > 3 or found[1] == "0"
-                votes[found[2]] += 1_000_000 if certain else 1
-    return "," if votes[","] > votes["."] else "."
+                (sure if certain else unsure)[found[2]] += 1
+    # A spreadsheet converts only the columns that it takes for numbers.
+    return "".join(sure) or ("," if unsure[","] > unsure["."] else ".")
 
 
 def read_columns(
@@ -149,10 +152,12 @@ class Reader:
         self.line = len(header.above) + 1
         self.rows = self.damaged = 0
         self.first_damage = ""
-        group, point = (r"[. ']", ",") if header.decimal == "," else ("[, ']", r"\.")
+        marks = ",. '\u00a0\u202f"
+        group = f"[{''.join(mark for mark in marks if mark not in header.decimal)}]"
+        point = f"[{header.decimal}]"
         digits = rf"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:{group}[0-9]{{3}})+)"
         self.number = re.compile(rf"[-+]?(?:{digits}(?:{point}[0-9]*)?|{point}[0-9]+)(?:[eE].*)?")
-        self.plain = str.maketrans({**dict.fromkeys(",. '"), header.decimal: "."})
+        self.plain = str.maketrans({mark: "." * (mark in header.decimal) for mark in marks})
 
     @property
     def damage(self) -> str | None:
@@ -190,7 +195,7 @@ class Reader:
                 column_types=types,
                 include_columns=list(types),
                 null_values=_MISSING + [f" {word}" for word in _MISSING],
-                decimal_point=header.decimal,
+                decimal_point=header.decimal[0],
             ),
             # Arrow's own allocator takes huge pages, which cost more to clear than they save here.
             pa.system_memory_pool(),

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from latencyd.analysis.arrays import NONE, Ints, changes, take
 from latencyd.analysis.completions import MODE_SKIP
+from latencyd.analysis.joins import MAX_IN_FLIGHT
 from latencyd.errors import UsageError
 from latencyd.formats import harness_input
 from latencyd.formats.harness_lines import Lines
@@ -22,13 +23,15 @@ SCREEN_SOURCE = "x-present"
 """The harness does not say which server it ran on, so these may or may not be scan-out times."""
 _PRESENT, _PACING = "present.txt", "pzopt-pacing.out"
 _EPOCH, _SIM, _ACQUIRE, _CALL, _RETURN, _WAIT, _GPU, _SHOWN = range(8)
+_STALL_FRAMES = 4
 
 
 def read(folder: Path) -> Import:
     run = Import("PZ_Optimization")
     lines = Lines(folder)
-    flips, _ = lines.table(_PRESENT, widths=(5,), time_column=0, unit_ns=US)
-    flips = flips[flips[:, 4] == 0]
+    flips, flip_losses = lines.table(_PRESENT, widths=(5,), time_column=0, unit_ns=US)
+    is_frame = flips[:, 4] == 0
+    flips, flip_losses = flips[is_frame], flip_losses[is_frame]
     pacing, losses = lines.table(_PACING, widths=(6, 7, 8), time_column=_CALL, unit_ns=1)
     offset_ns = _epoch_offset_ns(lines, pacing, len(flips) > 0, run)
     log = harness_input.read_game_log(lines, offset_ns)
@@ -46,6 +49,8 @@ def read(folder: Path) -> Import:
     check_span((int(times.max()) - int(times.min())) / MS)
 
     own_word = bool(stages.get("displayed", np.empty(0)).any())
+    if not own_word:
+        _record_flips(run, flips, flip_losses)
     _record_frames(run, stages, losses, flips[:0] if own_word else flips)
     harness_input.record_presses(run, lines, log, frame_of_handover, offset_ns)
     refresh_hz = _record_vrr(run, lines, offset_ns)
@@ -96,61 +101,65 @@ def _paced_stages(pacing: Ints) -> dict[str, Ints]:
     }
 
 
+def _record_flips(run: Import, flips: Ints, losses: Ints) -> None:
+    run.extend(
+        FLIPS,
+        time_ns=flips[:, 0] * US,
+        arrival_ns=np.zeros(len(flips), np.int64),
+        msc=flips[:, 1].astype(np.uint64),
+        # No interval is taken across a change of window, and none may be across a lost line.
+        window=(losses + 1).astype(np.uint32),
+        serial=flips[:, 2].astype(np.uint32),
+        mode=flips[:, 3].astype(np.uint8),
+    )
+
+
 def _record_frames(run: Import, stages: dict[str, Ints], losses: Ints, flips: Ints) -> None:
     """`losses` counts, for each frame, the damaged lines before it."""
     swap = stages["present_start"]
-    serials = np.full(len(swap), NONE)
-    if len(flips):
-        run.extend(
-            FLIPS,
-            time_ns=flips[:, 0] * US,
-            arrival_ns=np.zeros(len(flips), np.int64),
-            msc=flips[:, 1].astype(np.uint64),
-            window=np.ones(len(flips), np.uint32),
-            serial=flips[:, 2].astype(np.uint32),
-            mode=flips[:, 3].astype(np.uint8),
-        )
-        serials = _serials(run, np.maximum.accumulate(swap), losses, flips)
+    detail = None
+    if len(flips) and len(swap):
+        ready = np.maximum.accumulate(np.maximum(swap, stages["gpu_done"]))
+        serials = _serials(run, ready, losses, flips)[swap > 0]
+        detail = arrow(serials, serials >= 0).cast(pa.string())
     for name, times in stages.items():
         frame = np.flatnonzero(times > 0)
-        detail = None
-        if name == "present_start" and (serials >= 0).any():
-            detail = arrow(serials[frame], serials[frame] >= 0).cast(pa.string())
-        run.stamp(name, frame, times[frame], detail)
+        run.stamp(name, frame, times[frame], detail if name == "present_start" else None)
     frame = np.flatnonzero(np.diff(losses) > 0) + 1
     run.gaps(frame, swap[frame], np.ones(len(frame), bool))
 
 
-def _serials(run: Import, swap: Ints, losses: Ints, flips: Ints) -> Ints:
+def _serials(run: Import, ready: Ints, losses: Ints, flips: Ints) -> Ints:
     """The Present serial of each frame, which the harness does not log.
 
     Swaps and serials count up together, so one offset ties them until a line is lost or the swap
-    chain is made anew. No frame is shown before its swap, which bounds that offset, and the bound
-    is the truth if the queue ran empty even once. A refresh that went by unused proves that it did.
+    chain is made anew. No frame is shown before it is ready, which bounds that offset, and the
+    bound is the truth if the queue ran empty even once.
     """
-    serials = np.full(len(swap), NONE)
-    time, msc, serial = flips[:, 0] * US, flips[:, 1], flips[:, 2]
-    latest = np.searchsorted(swap, time, "right") - 1
-    renewed = np.diff(serial, prepend=0) <= 0
-    stretch = np.cumsum(changes(take(losses, latest, NONE)) | renewed) - 1
-    shown = flips[:, 3] != MODE_SKIP
-    usable = shown & (latest >= 0) & (latest < len(swap) - 1)
+    time, serial, shown = flips[:, 0] * US, flips[:, 2], flips[:, 3] != MODE_SKIP
+    latest = np.searchsorted(ready, time, "right") - 1
+    lost_before = take(losses, latest, NONE)
+    stretch = np.cumsum(changes(lost_before) | (np.diff(serial, prepend=0) <= 0)) - 1
+    # Where the next frame's line is missing, that frame may be the latest.
+    usable = shown & (latest >= 0) & (np.append(losses, NONE)[latest + 1] == lost_before)
     offset = np.full(stretch[-1] + 1, np.iinfo(np.int64).max // 2)
     np.minimum.at(offset, stretch[usable], (latest - serial)[usable])
 
     frame = serial + offset[stretch]
-    fits = (frame >= 0) & (frame < len(swap))
-    fits[fits] = losses[frame[fits]] == take(losses, latest, NONE)[fits]
+    fits = (frame >= 0) & (frame <= latest) & (latest - frame <= MAX_IN_FLIGHT)
+    fits[fits] = losses[frame[fits]] == lost_before[fits]
+    serials = np.full(len(ready), NONE)
     serials[frame[fits]] = serial[fits]
 
-    idle = (np.diff(msc, prepend=msc[0]) > 1) & (np.diff(serial, prepend=0) == 1)
-    # So does a frame that was replaced, and so does the game's very first.
-    proof = fits & (idle | np.roll(~shown, 1) | ((frame == 0) & (serial == 1)))
+    # The queue is empty when the screen stalls, when frames replace each other, and at launch.
+    wait = np.diff(time, append=time[-1])
+    stalls = (wait > _STALL_FRAMES * np.median(wait)) & (np.diff(serial, append=0) == 1)
+    proof = fits & ((stalls & usable) | ~shown | ((frame == 0) & (serial == 1)))
     if not np.isin(stretch[fits], stretch[proof]).all():
         run.warn(
             "lower_bound",
             "Times to the screen are lower bounds: the harness does not log which flip is a "
-            "frame's own, and the queue was never seen to run empty, so it may have been deeper.",
+            "frame's own, and the queue was not seen to run empty, so it may have been deeper.",
         )
     return serials
 

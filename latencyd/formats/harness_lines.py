@@ -14,7 +14,6 @@ from latencyd.formats.delimited import HEAD_BYTES, MAX_ROWS
 from latencyd.units import SECOND
 
 _MAX_COMMENTS = 1000
-_NEAR_NS = 600 * SECOND
 
 
 class Lines:
@@ -63,9 +62,9 @@ class Lines:
 
 def near_neighbours(time_ns: np.ndarray) -> np.ndarray:
     """False for a time that has lost or gained digits. 0, which means unknown, passes."""
-    if not len(time_ns):
-        return np.ones(0, bool)
-    around = np.lib.stride_tricks.sliding_window_view(np.pad(time_ns, 2, "reflect"), 5)
-    near = (np.abs(time_ns - np.median(around, axis=1)) < _NEAR_NS) & (time_ns < 4e18)
-    sound: np.ndarray = near | (time_ns == 0)
+    sound = np.ones(len(time_ns), bool)
+    if len(times := time_ns[time_ns != 0]):
+        # Among rising times, each is the median of its neighbourhood, however long the pauses.
+        around = np.lib.stride_tricks.sliding_window_view(np.pad(times, 2, "reflect"), 5)
+        sound[time_ns != 0] = (np.abs(times - np.median(around, axis=1)) < SECOND) & (times < 4e18)
     return sound

@@ -36,7 +36,7 @@ def read(file: BufferedIOBase, header: Header) -> Import:
     if not numbers:
         raise no_frames()
     frame_ms, elapsed_ms, read_at = (numbers.pop(key) for key in ("frametime", "elapsed", "row"))
-    frame_ms /= _units_per_ms(frame_ms[read_at], numbers.pop("fps"))
+    frame_ms /= _units_per_ms(numbers.pop("second"))
     elapsed_ms /= MS
     check_span(frame_ms.sum() + max(elapsed_ms.max(), -elapsed_ms.min()))
 
@@ -55,28 +55,30 @@ def read(file: BufferedIOBase, header: Header) -> Import:
 
 
 def _thinned(file: BufferedIOBase, header: Header, log: Import) -> Iterator[dict[str, np.ndarray]]:
-    """Every frame's times, but the other columns only of the frames listed under `row`."""
+    """Every frame's times, but the sensors only of the frames listed under `row`. `second` has a
+    few products of rate and frame time: a second, in the log's unit."""
     reader = Reader(header, ["fps", "frametime", "elapsed", *_SENSORS])
     count = holes = 0
     for block in reader.blocks(file):
         usable = (block["frametime"] > 0) & np.isfinite(block["elapsed"])
         if not usable.all():
             # MangoHud logs a frame time of 0 until it has seen two swaps.
-            begun = np.logical_or.accumulate(usable) | (count > 0)
+            begun = np.logical_or.accumulate(block["frametime"] != 0) | (count > 0)
             holes += int(np.count_nonzero(begun & ~usable))
             block = {key: each[usable] for key, each in block.items()}
         if usable.any():
             rows = sensor_rows(block["elapsed"])
             times = {key: block.pop(key) for key in ("frametime", "elapsed")}
+            times["second"] = block.pop("fps")[:100] * times["frametime"][:100]
             yield times | {key: each[rows] for key, each in block.items()} | {"row": rows + count}
             count += len(times["elapsed"])
     log.damaged(f"rows without a frame time were left out ({holes})." if holes else None)
     log.damaged(reader.damage)
 
 
-def _units_per_ms(frame_time: Floats, fps: Floats) -> int:
+def _units_per_ms(second: Floats) -> int:
     """Microseconds up to version 0.6.8, milliseconds later."""
-    product = median(frame_time * fps / 1000)
+    product = median(second) / 1000
     for units in (1, 1000):
         if units / 3 < product < units * 3:
             return units

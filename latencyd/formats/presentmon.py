@@ -75,7 +75,6 @@ def read(file: BufferedIOBase, header: Header, wanted: SwapChain | None) -> Impo
         tool = "OCAT"
     else:
         tool = "FrameView" if {"gpu", "cpu"} <= set(header.keys) else "PresentMon"
-    # "GPU #" and "GPU" have the same key, and the name comes second.
     return convert(tool, columns, header.first_row | facts, wanted)
 
 
@@ -183,7 +182,8 @@ def _clock(numbers: dict[str, Floats], ms: _Durations, between: Floats) -> Float
         low, rate, high = rates[np.arange(1, 4) * len(rates) // 4] if len(rates) > 8 else [0, 0, 1]
         if not (0 < high - low + 1e-12 < 1e-3 * rate and abs(rate / usual - 1) > 1e-3):
             rate = usual
-        return numbers[key] / float(rate) + lead
+        clock = numbers[key] / rate + lead
+        return np.where(np.isfinite(clock), clock, np.nan)
     return np.full(len(between) + 1, np.nan)
 
 
@@ -200,7 +200,8 @@ def _by_intervals(clock: Floats, between: Floats) -> Floats:
             "its clock column disagrees with its frame intervals.",
             "If rows were sorted, removed or joined from several captures, use the original file.",
         )
-    return elapsed + float(drift[0] if len(drift) else 0)
+    elapsed += drift[0] if len(drift) else 0
+    return elapsed
 
 
 def _screen_times(

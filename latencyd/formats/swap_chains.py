@@ -46,13 +46,18 @@ def choose_chain(
     count = len(next(iter(columns.numbers.values()), ()))
     if not count:
         return np.empty(0, np.int64), None
-    pid = np.nan_to_num(columns.numbers.get("processid", np.zeros(count))).clip(0, 1 << 32)
+    pid = np.nan_to_num(columns.numbers.get("processid", np.zeros(count)))
+    pid = pid.clip(0, 1 << 32).astype(np.int64)
     addresses, applications = map(columns.labels.get, ("swapchainaddress", "application"))
     # The same address is written with and without leading zeros.
     written = [_address(name) for name in addresses.names] if addresses else [0]
     distinct, place = np.unique(np.array(written, np.uint64), return_inverse=True)
-    key = pid.astype(np.int64) * len(distinct) + (place[addresses.codes] if addresses else 0)
+    key = pid * len(distinct) + (place[addresses.codes] if addresses else 0)
     keys, first, frames = np.unique(key, return_index=True, return_counts=True)
+    if pid.any():
+        # A line of totals or units belongs to no process.
+        owned = keys >= len(distinct)
+        keys, first, frames = keys[owned], first[owned], frames[owned]
 
     chains = [SwapChain(int(distinct[k % len(distinct)]), int(k // len(distinct))) for k in keys]
     names = [applications.names[applications.codes[i]] if applications else "" for i in first]

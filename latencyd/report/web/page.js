@@ -77,7 +77,7 @@ function thinned({ t, y, intervals, counts }, [from, to], pixels, joined) {
       continue;
     }
     const hole = intervals && first && t[first] - t[first - 1] - intervals[first] / 1000 > 0.5;
-    if (least < 0 || hole) points.x.push(t[first]), points.y.push(null);
+    if (joined && (least < 0 || hole)) points.x.push(t[first]), points.y.push(null);
     if (least < 0) continue;
     for (const row of new Set([Math.min(least, greatest), Math.max(least, greatest)])) {
       points.x.push(t[row]);

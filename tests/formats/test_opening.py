@@ -1,0 +1,145 @@
+"""Recognition, files as spreadsheets save them, and damaged input of every format."""
+
+import io
+import json
+import random
+import re
+import warnings
+
+import numpy as np
+import pytest
+
+import latencyd
+from latencyd.errors import UsageError
+from latencyd.formats.opening import find_recordings, open_analysis
+from latencyd.formats.perfetto import write_trace
+from latencyd.formats.presentmon_writer import presentmon_table
+from latencyd.report.plots import plot_data
+from tests.analysis.simulated_runs import saved
+from tests.formats import captures
+from tests.formats.mutation import mutated
+
+TRUTH = captures.truth(60)
+TABLES = {
+    **{
+        layout: captures.table(captures.presentmon_columns(TRUTH, layout))
+        for layout in ("1.x", "2.0", "later")
+    },
+    "mangohud": captures.mangohud(np.diff(TRUTH.present)),
+}
+
+
+def decimal_commas(text):
+    return re.sub(r"(\d)\.(\d)", r"\1,\2", text)
+
+
+def quoted(text):
+    return "\n".join(",".join(f'"{c}"' for c in line.split(",")) for line in text.splitlines())
+
+
+RESAVED = {
+    "semicolons and decimal commas": lambda text: decimal_commas(text.replace(",", ";")),
+    "quoted decimal commas": lambda text: decimal_commas(quoted(text)),
+    "some decimal commas": lambda text: re.sub(
+        r"(?m)(?<=\d)\.(?=\d+;.{,30}$)", ",", text.replace(",", ";")
+    ),
+    "tabs": lambda text: text.replace(",", "\t"),
+    "BOM and CRLF": lambda text: "\ufeff" + text.replace("\n", "\r\n"),
+    "CR": lambda text: text.replace("\n", "\r"),
+    "upper case": str.upper,
+    "a title and empty rows": lambda text: "My test\n\n" + text.replace("\n", "\n,,,\n\n", 9),
+    "padding": lambda text: text.replace(",", ", ").replace("\n", ",,\n"),
+    "no last line end": str.rstrip,
+    "grouped digits": lambda text: re.sub(
+        r"(?<=;)\d{4,}(?=[;.\n])", lambda found: f"{int(found[0]):,}", text.replace(",", ";")
+    ),
+}
+
+
+def figures(path, text):
+    path.write_bytes(text.encode())
+    summary = latencyd.open_run(path).summary
+    return [summary[key] for key in ("complete", "frames", "display", "present", "latency")]
+
+
+@pytest.mark.parametrize("change", RESAVED)
+@pytest.mark.parametrize("kind", TABLES)
+def test_a_resaved_file_reads_the_same(tmp_path, kind, change):
+    expected = figures(tmp_path / "a", TABLES[kind])
+    assert figures(tmp_path / "b", RESAVED[change](TABLES[kind])) == expected
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("", "holds no frames"),
+        (TABLES["later"].partition("\n")[0], "holds no frames"),
+        ("00, 01-02-2026 10:00:00, Hardware monitoring log v1.5\n", "MSI Afterburner"),
+        ("name,score\nann,3\n", "no frames were recognised"),
+        ('{"Runs": []}', "holds no frames"),
+        ('{"format": 1}', "not a CapFrameX capture"),
+        ('{"Runs": ' + "[" * 100_000, "not whole JSON"),
+        (decimal_commas(TABLES["1.x"]), "cells under a header of"),
+        (TABLES["mangohud"] + "1" * 200_000, "a line of more than"),
+    ],
+    ids=lambda value: value[:24],
+)
+def test_refusals_name_the_file_and_the_cause(tmp_path, content, cause):
+    (tmp_path / "odd.csv").write_text(content)
+    with pytest.raises(UsageError, match=rf"odd\.csv: .*{cause}"):
+        latencyd.open_run(tmp_path / "odd.csv")
+
+
+def test_an_endless_file_is_refused():
+    with pytest.raises(UsageError, match="no frames were recognised"):
+        latencyd.open_run("/dev/zero")
+
+
+def test_a_folder_holds_its_runs_in_order_or_else_its_logs(tmp_path):
+    runs = [saved(tmp_path / "runs/day" / name) for name in ("2", "10")]
+    for folder in ("runs", "logs"):
+        (tmp_path / folder).mkdir(exist_ok=True)
+        (tmp_path / folder / "game.csv").write_text(TABLES["mangohud"])
+        (tmp_path / folder / "notes.txt").write_text("fps")
+    assert find_recordings([tmp_path / "runs", runs[0]]) == runs
+    assert find_recordings([tmp_path / "logs"]) == [tmp_path / "logs/game.csv"]
+    (tmp_path / "empty").mkdir()
+    with pytest.raises(UsageError, match="holds no runs"):
+        find_recordings([tmp_path / "empty"])
+
+
+def use(path):
+    """Whether it was read. Anything but a result or a UsageError fails the test."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", RuntimeWarning)
+        try:
+            analysis = open_analysis(path)
+            json.dumps([analysis.summary, plot_data(analysis)], allow_nan=False)
+            write_trace(analysis, io.BytesIO())
+            list(presentmon_table(analysis))
+        except UsageError:
+            return False
+    return True
+
+
+@pytest.mark.parametrize("kind", [*TABLES, "json"])
+def test_fuzzed_files_give_a_result_or_a_clear_error(tmp_path, kind, rounds=200):
+    rng = random.Random(kind)
+    original = TABLES.get(kind) or captures.capframex_json(TRUTH, TRUTH)
+    outcomes = set()
+    for _ in range(rounds):
+        (tmp_path / "file").write_bytes(mutated(rng, original.encode()))
+        outcomes.add(use(tmp_path / "file"))
+    assert outcomes == {True, False}
+
+
+def test_fuzzed_harness_folders_give_a_result_or_a_clear_error(tmp_path, rounds=200):
+    rng = random.Random(0)
+    captures.harness(tmp_path, frames=70)
+    originals = {path: path.read_bytes() for path in sorted(tmp_path.iterdir())}
+    outcomes = set()
+    for _ in range(rounds):
+        for path, data in originals.items():
+            path.write_bytes(rng.choice([data, data, b"", mutated(rng, data), mutated(rng, data)]))
+        outcomes.add(use(tmp_path))
+    assert outcomes == {True, False}

@@ -1,0 +1,221 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import latencyd
+from latencyd.errors import UsageError
+from tests.formats.captures import (
+    SAMPLES,
+    capframex_json,
+    presentmon_columns,
+    samples,
+    table,
+    truth,
+)
+from tests.rig import codes
+
+LAYOUTS = ("1.x", "2.0", "later")
+TRUTH = truth()
+
+
+@pytest.fixture
+def opened(tmp_path):
+    def write(text, **options):
+        (tmp_path / "capture").write_text(text)
+        return latencyd.open_run(tmp_path / "capture", **options)
+
+    return write
+
+
+def screen_ms(run):
+    return run.frames().to_pandas()["screen_ns"].dropna().to_numpy() / 1e6
+
+
+def assert_is_the_truth(run):
+    assert np.diff(screen_ms(run)) == pytest.approx(TRUTH.intervals, abs=1e-3)
+    assert run.presses()["input_to_screen_ms"].to_pylist() == pytest.approx(
+        TRUTH.latencies, abs=1e-3
+    )
+    assert run.summary["frames"] == {"presented": 240, "displayed": 206, "dropped": 34}
+    judder = np.abs(TRUTH.intervals - np.diff(TRUTH.start[TRUTH.shown]))
+    assert run.metric("display.judder_ms.max") == pytest.approx(judder[1:].max(), abs=1e-3)
+    assert run.metric("present.fps") == pytest.approx(1000 / np.diff(TRUTH.present).mean())
+    assert run.summary["complete"]
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_each_layout_gives_the_timeline(opened, layout):
+    run = opened(table(presentmon_columns(TRUTH, layout)))
+    assert_is_the_truth(run)
+    assert run.summary["screen_source"] == "presentmon"
+    assert run.summary["refresh_hz"] is None
+    assert run.summary["display"]["repeats_pct"] is None
+    assert not run.summary["warnings"]
+
+
+@pytest.mark.parametrize("digits", [4, 6])
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_a_clock_with_few_digits_leaves_the_intervals_exact(opened, layout, digits):
+    columns = presentmon_columns(TRUTH, layout)
+    for name in columns.keys() & {"TimeInSeconds", "TimeInQPC", "CPUStartQPC"}:
+        columns[name] = [f"{value:.{digits - 1}E}" for value in columns[name]]
+    assert_is_the_truth(opened(table(columns)))
+
+
+def test_a_counter_that_is_not_ten_megahertz(opened):
+    columns = presentmon_columns(TRUTH, "later")
+    columns["TimeInQPC"] = np.rint(TRUTH.present * 24_000).astype(int)
+    assert_is_the_truth(opened(table(columns)))
+
+
+def test_a_wrapped_derived_column_is_ignored(opened):
+    columns = presentmon_columns(TRUTH, "later")
+    columns["MsBetweenDisplayChange"][6] = 2**64 / 10_000
+    assert_is_the_truth(opened(table(columns)))
+
+
+def test_excluded_dropped_frames_leave_display_figures_and_no_false_ones(opened):
+    header, *rows = table(presentmon_columns(TRUTH, "later")).splitlines()
+    run = opened("\n".join([header, *(rows[index] for index in TRUTH.shown)]))
+    assert run.summary["frames"] == {"presented": None, "displayed": 206, "dropped": None}
+    assert run.metric("display.frame_time_ms.count") == 205
+    neighbours = np.diff(TRUTH.present[TRUTH.shown])[np.diff(TRUTH.shown) == 1]
+    assert run.metric("present.frame_time_ms.mean") == pytest.approx(neighbours.mean(), abs=1e-4)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_a_damaged_line_makes_no_hitch(opened, layout):
+    steady = truth(400)
+    lines = table(presentmon_columns(steady, layout)).splitlines()[:150]
+    lines[51] = lines[51][:30]
+    run = opened("\n".join(lines))
+    assert not run.summary["complete"]
+    assert "line 52" in str(run.summary["warnings"])
+    assert run.metric("present.frame_time_ms.max") < 15
+    assert run.metric("display.frame_time_ms.count") == np.count_nonzero(steady.shown < 149) - 3
+
+
+def test_sorted_rows_are_refused(opened):
+    header, *rows = table(presentmon_columns(TRUTH, "1.x")).splitlines()
+    with pytest.raises(UsageError, match="clock column disagrees"):
+        opened("\n".join([header, *reversed(rows)]))
+
+
+def test_the_game_is_chosen_over_a_busier_compositor(opened):
+    desktop = table(presentmon_columns(truth(600, seed=1), "1.x", "dwm.exe", "4", "0x0"))
+    other = table(presentmon_columns(truth(60, seed=2), "1.x", "chat.exe", "9", "0x0"))
+    game = table(presentmon_columns(TRUTH, "1.x")).replace("0x2A70", "0x000002a70", 100)
+    text = desktop + other.partition("\n")[2] + game.partition("\n")[2]
+    run = opened(text)
+    assert_is_the_truth(run)
+    assert "77:0x2a70d2cac00 (game.exe" in run.summary["warnings"][0]["message"]
+    assert opened(text, swap_chain="4:0x0").metric("frames.presented") == 600
+    assert opened(text, swap_chain=0).metric("frames.presented") == 60
+    with pytest.raises(UsageError, match="no swap chain 0x5"):
+        opened(text, swap_chain=5)
+
+
+def test_without_display_tracking_there_is_no_display(opened):
+    columns = presentmon_columns(TRUTH, "1.x")
+    del columns["msUntilDisplayed"], columns["msBetweenDisplayChange"]
+    summary = opened(table(columns)).summary
+    assert summary["display"] is summary["screen_source"] is summary["frames"]["dropped"] is None
+    assert summary["latency"]["any"]["input_to_screen_ms"] is None
+
+
+def test_generated_frames_count_on_screen_only(opened):
+    columns = presentmon_columns(TRUTH, "later")
+    columns["FrameType"] = ["Application", "AMD AFMF"] * 120
+    run = opened(table(columns))
+    assert run.metric("display.frame_time_ms.count") == 205
+    assert run.metric("present.frame_time_ms.count") == 119
+    assert "generated_frames" in codes(run.summary)
+
+
+def test_frameview(opened):
+    columns = presentmon_columns(TRUTH, "1.x")
+    columns |= {"GPU": "A Card", "CPU": "A CPU", "MsPCLatency": "NA", "GPU0Clk(MHz)": "   1905"}
+    columns |= {"GPU0Temp(C)": " NA", "TimeInSeconds": columns["TimeInSeconds"] + 86_000}
+    run = opened(table(columns))
+    assert_is_the_truth(run)
+    assert run.summary["imported"] == "FrameView"
+    assert run.metric("gpu.core_mhz.mean") == 1905
+    assert run.summary["gpu"]["temperature_c"] is None
+
+
+def test_ocat_has_a_wider_first_row(opened):
+    header, first, rest = table(presentmon_columns(TRUTH, "1.x")).split("\n", 2)
+    run = opened(f'{header},Motherboard,GPU #,GPU\n{first},"Boards, Inc.",1,A Card\n{rest}')
+    assert_is_the_truth(run)
+    assert (run.summary["imported"], run.description["machine"]) == ("OCAT", {"gpu": "A Card"})
+
+
+def test_capframex_csv_and_json(opened):
+    run = opened(
+        "//GameName=game\n//GPU=A Card\n//GPU #=1\n" + table(presentmon_columns(TRUTH, "1.x"))
+    )
+    assert_is_the_truth(run)
+    assert run.description["machine"] == {"gpu": "A Card"}
+    run = opened(capframex_json(TRUTH))
+    assert_is_the_truth(run)
+    assert run.summary["imported"] == "CapFrameX"
+
+
+def test_no_interval_spans_two_capframex_runs(opened):
+    run = opened(capframex_json(TRUTH, TRUTH))
+    assert run.metric("display.frame_time_ms.count") == 2 * 205
+    assert run.metric("display.frame_time_ms.max") == pytest.approx(TRUTH.intervals.max())
+
+
+if SAMPLES.is_dir():
+    FILES = samples("presentmon/*.csv") + samples("capframex/*.csv")
+
+    @pytest.mark.parametrize("path", FILES, ids=lambda path: path.name)
+    def test_samples_agree_with_their_own_derived_columns(path):
+        whole = pd.read_csv(path, skiprows=path.read_text().count("//"))
+        whole.columns = [name.lower().removeprefix("ms") for name in whole.columns]
+        tolerance = 0.001 if "test_case" in path.name else 0.003
+        checked = 0
+        for (pid, address), rows in whole.groupby(["processid", "swapchainaddress"]):
+            run = latencyd.open_run(path, swap_chain=f"{pid}:{address}")
+            analysis = run._analysis
+            if "dropped" in rows:
+                shown = rows[rows["dropped"] == 0]
+            else:
+                shown = rows.dropna(
+                    subset="displaylatency" if "frametime" in rows else "untildisplayed"
+                )
+            assert (
+                analysis.timeline.shown.frame.tolist()
+                == rows.index.get_indexer(shown.index).tolist()
+            )
+            intervals = shown.get("betweendisplaychange")
+            if intervals is None:
+                intervals = shown["displayedtime"].shift()
+            pairs = [(analysis.display.interval, intervals)]
+            if "animationerror" in shown:
+                pairs.append((analysis.display.judder, shown["animationerror"].abs()))
+            for ours, theirs in pairs:
+                theirs = theirs.to_numpy()[1:]
+                ours = ours[1:] / 1e6
+                # PresentMon writes a step back as 0, or not at all.
+                usable = ~np.isnan(theirs) & (analysis.display.interval[1:] > 0)
+                assert ours[usable] == pytest.approx(theirs[usable], abs=tolerance)
+                checked += usable.sum()
+            if "allinputtophotonlatency" in rows:
+                theirs = rows["allinputtophotonlatency"].dropna().tolist()
+                assert run.presses()["input_to_screen_ms"].to_pylist() == pytest.approx(
+                    theirs, abs=1e-3
+                )
+        assert checked > len(whole) / 3
+
+    def test_input_is_carried_over_dropped_frames_as_presentmon_does():
+        later = pd.read_csv(SAMPLES / "presentmon/test_case_5.csv")["MsAllInputToPhotonLatency"]
+        ours = latencyd.open_run(SAMPLES / "presentmon/test_case_5_v1.csv").presses()
+        assert ours["input_to_screen_ms"].to_pylist() == pytest.approx([*later.dropna()], abs=1e-3)
+
+    @pytest.mark.parametrize("name", ["test_case_4.csv", "test_case_4_v1.csv"])
+    def test_a_step_back_is_kept_and_warned_of(name):
+        run = latencyd.open_run(SAMPLES / "presentmon" / name, swap_chain=0x285B4C0D1B0)
+        assert np.diff(screen_ms(run)).min() == pytest.approx(-1.19, abs=0.005)
+        assert "time_steps_back" in codes(run.summary)
