@@ -3,13 +3,14 @@
 import numpy as np
 import pyarrow as pa
 
-from latencyd.analysis.arrays import changes, column, in_order, last_true, since
+from latencyd.analysis.arrays import changes, column, in_order, last_true, local_share, since
 from latencyd.analysis.completions import DRAWING, Completions, Requests, View, choose_windows
 from latencyd.units import MS
 
 RESOLUTION_NS = MS
 # The drawing requests of one frame follow each other more closely than this.
 _FRAME_GAP_NS = 3 * MS
+_BRIEF_NS = 2 * MS
 _STRIP_GAP_NS = 100 * MS
 
 
@@ -31,7 +32,12 @@ def from_damage(damage: pa.Table, view: View) -> Completions | None:
     opens = changes(window) | back_to_top | ((gap > _FRAME_GAP_NS) & ~strip)
     # Frames can follow each other with no gap. Drawing the opening rectangle again begins one.
     opener = last_true(opens)
-    opens |= np.logical_and.reduce([each == each[opener] for each in (x, y, width, height)])
+    again = np.logical_and.reduce([each == each[opener] for each in (x, y, width, height)]) & ~opens
+    # But where that is the rule in brief bursts, each is one frame that clears and then draws.
+    burst, starts = np.cumsum(opens) - 1, np.flatnonzero(opens)
+    brief = np.maximum.reduceat(time, starts) - time[starts] <= _BRIEF_NS
+    redrawn = brief & np.logical_or.reduceat(again, starts)
+    opens |= again & ~(redrawn & (local_share(redrawn, 16) > 0.4))[burst]
 
     last = np.flatnonzero(np.append(opens[1:], True))
     time, new_window = time[last], changes(window[last])

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from latencyd.analysis.arrays import Floats, Ints, column, known, values
+from latencyd.analysis.arrays import Floats, Ints, column, known, with_nan
 from latencyd.analysis.stats import distribution, figure, percent
 from latencyd.analysis.timeline import Timeline
 from latencyd.gpu.throttle import SLOWDOWNS, Throttle
@@ -38,10 +38,10 @@ def summarise_gpu(recording: Recording, timeline: Timeline) -> Block | None:
         return None
     table, time = table[rows[0] : rows[-1] + 1], time[rows]
     rows = rows - rows[0]
-    sensors = {name: _floats(table[name])[rows] for name in _SENSORS}
+    sensors = {name: with_nan(table[name])[rows] for name in _SENSORS}
 
     gap_s = np.diff(time) / SECOND
-    joules = np.diff(_floats(table["energy_j"])[rows])
+    joules = np.diff(with_nan(table["energy_j"])[rows])
     by_power = (sensors["power_w"][1:] + sensors["power_w"][:-1]) / 2 * gap_s
     joules = np.where(joules >= 0, joules, by_power)  # Counters can be absent, or restart.
     span = _span_of(timeline, time)
@@ -54,13 +54,15 @@ def summarise_gpu(recording: Recording, timeline: Timeline) -> Block | None:
     unknown = {name: "the source gives none" for name in _SENSORS if not len(known(sensors[name]))}
     if facts.get("game_uses") is False:
         unknown["energy_per_frame_mj"] = "the game does not draw on this GPU"
+    elif recording.description.get("counts", {}).get("presented", 0) is None:
+        unknown["energy_per_frame_mj"] = "the file does not hold every frame"
     elif not usable.any():
         unknown["energy_per_frame_mj"] = "it needs two consecutive readings of power or energy"
     elif not frames:
         unknown["energy_per_frame_mj"] = "no frame was counted between the readings"
     energy_mj = None if "energy_per_frame_mj" in unknown else 1000 * joules[usable].sum() / frames
 
-    throttle = _throttle(known(_floats(table["throttle"])[rows]).astype(np.int64), timeline)
+    throttle = _throttle(known(with_nan(table["throttle"])[rows]).astype(np.int64), timeline)
     modes = _modes(table["mode"], rows)
     if throttle is None:
         unknown["throttle_pct"] = "the source gives none"
@@ -96,14 +98,6 @@ def summarise_load(
         vsync = False  # Then meeting the refresh rate may be chance.
     limit, reason = _rate_limit(fps, refresh_hz, cap_hz, vsync) or busy
     return {"bound_by": limit, "reason": reason, "cpu_pct": total_pct, "threads": threads}
-
-
-def _floats(nullable: pa.ChunkedArray) -> Floats:
-    """NaN where it is null. `fill_null` and `to_numpy` would import pandas if they could."""
-    array = pa.concat_arrays(nullable.chunks)
-    result = np.full(len(array), np.nan)
-    result[values(array.is_valid().cast(pa.uint8())) > 0] = values(array.drop_null())
-    return result
 
 
 def _span_of(timeline: Timeline, time: Floats) -> Ints:

@@ -22,6 +22,7 @@ from latencyd.units import MS, SECOND
 LOW_RULE = "1000 / mean time of the slowest x% of frames"
 _MIN_FRAMES_FOR_CAP = 30
 _CAP_SAMPLE = 20_000
+_STEADY = ((1, 0.03), (16, 0.01))
 
 
 @dataclass(frozen=True)
@@ -126,15 +127,12 @@ def evident_cap_hz(timeline: Timeline) -> float | None:
         start = frames.screen
     start = timeline.pick(start, frames.at)
     stride = max(1, len(start) // _CAP_SAMPLE)
-    interval = np.sort(known(start[1::stride] - start[:-1:stride]))
-    if len(interval) < _MIN_FRAMES_FOR_CAP:
-        return None
-    low, typical, high = (quantile(interval, share) for share in (0.25, 0.5, 0.75))
     rounding = MS if timeline.source == DRAWING and not frames.stages else 0
-    if typical <= 4 * rounding or high - low > 0.03 * typical + rounding:
+    # A limiter that sleeps coarsely makes up for it in the next frames, so longer spans are tried.
+    periods = (_steady_period(start, span, stride, spread, rounding) for span, spread in _STEADY)
+    if not (typical := next(filter(None, periods), None)):
         return None
-    steady = interval[np.abs(interval - typical) <= 0.1 * typical + rounding]
-    rate_hz = float(SECOND / steady.mean())
+    rate_hz = SECOND / typical
     if timeline.refresh_hz and timeline.vsync is not False:
         refreshes = timeline.refresh_hz / rate_hz
         if abs(refreshes - round(refreshes)) < 0.008 * refreshes:
@@ -144,6 +142,21 @@ def evident_cap_hz(timeline: Timeline) -> float | None:
         timeline.pick(ready, frames.at)[::stride] - timeline.pick(frames.step, frames.at)[::stride]
     )
     return None if median(work) > 0.9 * typical else round(rate_hz, 1)
+
+
+def _steady_period(
+    start: Floats, span: int, stride: int, spread: float, rounding: int
+) -> float | None:
+    """The mean frame time, if most stretches of `span` frames take nearly the same time."""
+    lengths = np.sort(known(start[span::stride] - start[:-span:stride]))
+    if len(lengths) < _MIN_FRAMES_FOR_CAP:
+        return None
+    low, typical, high = (quantile(lengths, share) for share in (0.25, 0.5, 0.75))
+    if typical <= 20 * rounding or high - low > spread * typical + rounding:
+        return None
+    return float(
+        lengths[np.abs(lengths - typical) <= 3 * spread * typical + rounding].mean() / span
+    )
 
 
 def queue_depth(timeline: Timeline) -> Floats:

@@ -15,6 +15,7 @@ from latencyd.analysis.arrays import (
     take,
 )
 from latencyd.analysis.completions import DRAWING
+from latencyd.analysis.drawing import RESOLUTION_NS
 from latencyd.analysis.timeline import DISCARDED, DISPLAYED, DROPPED, Timeline
 from latencyd.recording.model import Recording
 from latencyd.recording.streams import ANSWERS, DAMAGE, MEASURED, PRESSES
@@ -87,6 +88,10 @@ def match_presses(recording: Recording, timeline: Timeline) -> Presses:
             answered = frame >= 0
         shown_frame = _first_displayed(timeline, frame, time)
         screen = take(timeline.frames.screen, shown_frame)
+    if timeline.source == DRAWING:
+        # An answer in the press's own millisecond lies in what was left of it.
+        end = screen + RESOLUTION_NS / 2
+        screen = np.where(end - time < RESOLUTION_NS, np.round((time + end) / 2), screen)
     screen[screen < time] = np.nan
     description = recording.description
     if "cut" in description or not (description.get("complete") or "stopped" in description):

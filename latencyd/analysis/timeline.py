@@ -141,6 +141,7 @@ def build_timeline(recording: Recording, swap_chain: int | None = None) -> Timel
             notes.warn(event["name"], event["text"])
     origin_ns, span = _extent(recording, events)
     stamped = frames_from_stamps(recording.table(STAMPS), origin_ns, notes)
+    recording.release()
     display = recording.description.get("display", {})
 
     imported = "imported" in recording.description

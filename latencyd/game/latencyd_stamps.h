@@ -33,7 +33,7 @@ enum {
     LATENCYD_MAX_DETAIL = 256,
     LATENCYD_MAX_LINE = 2 * 21 + LATENCYD_MAX_STAGE + LATENCYD_MAX_DETAIL + 2,
     /* At high frame rates several frames share one write, which is most of the cost. */
-    LATENCYD_WRITE_EVERY_NS = 4000000
+    LATENCYD_WRITE_EVERY_NS = 10000000
 };
 
 struct latencyd_buffer {

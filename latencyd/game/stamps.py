@@ -6,7 +6,7 @@ import threading
 from time import monotonic_ns
 
 # At high frame rates several frames share one write, which is most of the cost.
-_WRITE_EVERY_NS = 4_000_000
+_WRITE_EVERY_NS = 10_000_000
 _MAX_PENDING = 4096
 
 

@@ -1,6 +1,6 @@
 """Who holds the keyboard and the pointer. X says only *that* they are grabbed, so we keep watch."""
 
-import struct
+import sys
 
 from Xlib import X
 from Xlib.display import Display
@@ -15,8 +15,7 @@ _UNGRABS = {27: POINTER, 32: KEYBOARD}
 _XI_GRAB, _XI_UNGRAB = 51, 52
 # The server's own master devices always have these ids.
 _XI_DEVICES = {2: POINTER, 3: KEYBOARD}
-# Where the device id lies in the two XInput requests, counted from the time that precedes them.
-_XI_DEVICE_AT = {_XI_GRAB: struct.Struct("=20xH"), _XI_UNGRAB: struct.Struct("=12xH")}
+_XI_DEVICE_AT = {_XI_GRAB: 16, _XI_UNGRAB: 8}
 
 
 class Grabs:
@@ -57,27 +56,29 @@ class Grabs:
         if self._intercept is None or not self._intercept.wire.drain():
             return
         data, found = self._intercept.take()
-        for client, is_request, offset in found:
+        for offset, size, client, is_request in zip(
+            *(each.tolist() for each in found), strict=True
+        ):
+            body = data[offset : offset + size]
             if is_request:
-                self._request(client, data, offset)
+                self._request(client, body)
             elif asked := self._asking.pop(client, None):
                 device, status_at = asked
-                if device and data[offset + status_at] == X.GrabSuccess:
+                if device and body[status_at] == X.GrabSuccess:
                     self._holders[device] = client
 
     def close(self) -> None:
         if self._intercept:
             self._intercept.wire.close()
 
-    def _request(self, client: int, data: bytes, offset: int) -> None:
-        major, minor = data[offset + 4], data[offset + 5]
+    def _request(self, client: int, body: bytes) -> None:
+        major, minor = body[:2]
         if major == self._xi:
-            layout = _XI_DEVICE_AT[minor]
-            whole = offset + layout.size <= len(data)
-            device = _XI_DEVICES.get(layout.unpack_from(data, offset)[0]) if whole else None
-            grabs, status_at = minor == _XI_GRAB, 12
+            at = _XI_DEVICE_AT[minor]
+            device = _XI_DEVICES.get(int.from_bytes(body[at : at + 2], sys.byteorder))
+            grabs, status_at = minor == _XI_GRAB, 8
         else:
-            device, grabs, status_at = (_GRABS | _UNGRABS).get(major), major in _GRABS, 5
+            device, grabs, status_at = (_GRABS | _UNGRABS).get(major), major in _GRABS, 1
         if grabs:
             self._asking[client] = device, status_at
         elif device and self._holders.get(device) == client:

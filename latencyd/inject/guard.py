@@ -56,9 +56,9 @@ class Guard:
     def _arrange(self) -> None:
         """Where no person or window manager would, focus each new window and point at it, once."""
         main = self._target.main
-        if main is None or main.id == self._arranged:
+        if main is None or self._target.generation == self._arranged:
             return
-        self._arranged = main.id
+        self._arranged = self._target.generation
         self._managed = window_manager(self._display) is not None
         focus = self._focus()
         unclaimed = focus in (X.NONE, X.PointerRoot, self._root.id, *self._target.subtree)

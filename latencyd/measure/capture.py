@@ -15,6 +15,7 @@ from latencyd.x11.connection import Address, connect, disconnect
 from latencyd.x11.target import Target
 
 _PROMPT_AFTER_ASYNC_NS = 10 * SECOND
+_BACKLOG_BYTES = 100_000
 _PRESENT_SILENCE_NS = 2 * SECOND
 
 
@@ -29,6 +30,7 @@ class Capture:
     ) -> None:
         self.address = address
         self._needs_damage = needs_damage
+        self._drawing: int | None = None
         self.requests: RequestProbe | None = None
         with contextlib.ExitStack() as stack:
             self.display = connect(address)
@@ -43,10 +45,9 @@ class Capture:
                 stack.callback(self.requests.close)
             self.target = Target(self.display, owns, pattern, self.events.watch)
             self.close = stack.pop_all().close
-        self.prompt = self.needs_decoding = self.facts["server"] != "virtual" or (
-            not self._shares_clock
-        )
-        """Whether to wake for each event, and whether that can change with the next frame."""
+        self._ust_can_be_stale = self.facts["server"] != "virtual" or not self._shares_clock
+        self.prompt = self._ust_can_be_stale
+        """Whether to wake for each event."""
 
     @property
     def _shares_clock(self) -> bool:
@@ -64,18 +65,26 @@ class Capture:
         silent = time.monotonic_ns() - self.events.last_flip_ns > _PRESENT_SILENCE_NS
         wanted = (self._needs_damage or silent) and self._shares_clock
         main = self.target.main
-        self.events.watch_drawing(main.id if main and wanted else None)
+        watched = self.target.generation if main and wanted else None
+        if watched != self._drawing:
+            self._drawing = watched
+            self.events.watch_drawing(main.id if main and wanted else None)
 
     def store(self) -> None:
         self.events.store()
         if self.requests:
             self.requests.store()
-        if self.needs_decoding:
+        if self._ust_can_be_stale:
             self.prompt = self._ust_in_doubt()
 
-    def finish(self) -> None:
+    def sync(self) -> None:
+        """Store all that has happened until now.
+
+        What does not fit the sockets waits in the server, which hands it over once there is room.
+        """
+        self.drain()
         self.events.sync()
-        while self.requests and self.requests.drain():
+        while self.requests and self.requests.drain() > _BACKLOG_BYTES:
             self.events.sync()
         self.store()
 

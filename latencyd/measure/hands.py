@@ -23,7 +23,7 @@ SeatDevices = Callable[[Collection[str]], contextlib.AbstractContextManager["Uin
 
 # A window that is being recreated loses the focus for a moment.
 _GRACE_NS = SECOND
-# With a tick's delay, still before the shortest auto-repeat delay in common use.
+# A press that is answered at once is over sooner, and is left undisturbed.
 _REPEAT_AFTER_NS = 60 * MS
 
 

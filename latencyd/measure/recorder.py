@@ -12,9 +12,9 @@ from latencyd.probes.stamps import StampProbe
 from latencyd.recording.sink import Sink
 from latencyd.units import MS, SECOND
 
-# The server's socket holds about 270 events, after which it must buffer them itself.
-_TICK_NS = 125 * MS
-# With a tick's delay, still under the second that a crash may lose.
+_TICK_NS = 250 * MS
+# Under the second that a crash may lose. Reading events no more often than this also costs less:
+# once the socket is full, the server joins them into one write.
 _FLUSH_NS = 750 * MS
 _LOOK_NS = 4 * MS
 FOREVER = math.inf
@@ -89,21 +89,19 @@ class Recorder:
         if self.stamps:
             self.stamps.finish(game_ended)
         if self.capture:
-            self.capture.finish()
+            self.capture.sync()
 
     def _tick(self, now_ns: int, checked: bool) -> None:
         self._tick_ns = now_ns + _TICK_NS
-        if self.capture:
-            self.capture.drain()
-            if self.capture.needs_decoding:
-                self.capture.store()
         for probe in self.probes:
             probe.poll(now_ns)
         if now_ns >= self._flush_ns:
             self._flush_ns = now_ns + _FLUSH_NS - _TICK_NS // 2
-            self.catch_up()
             if self.capture:
+                self.capture.sync()
                 self.capture.follow()
+            if self.stamps:
+                self.stamps.store()
             self.sink.flush()
         if checked:
             self._check()

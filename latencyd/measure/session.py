@@ -71,6 +71,7 @@ class Session:
         self._marks = Marks(options)
         self._presser: Presser | None = None
         self._window: TopLevel | None = None
+        self._generation = 0
         self._start_ns: int | None = None
         self._game: dict[str, Any] = {"launched": subject.launched}
         self.began = False
@@ -224,7 +225,7 @@ class Session:
     def _describe_game(self) -> None:
         self._game |= self._subject.facts()
         if self._capture and (main := self._capture.target.main):
-            self._window = main
+            self._window, self._generation = main, self._capture.target.generation
             self._game |= {"pid": main.pid, "title": main.title, "size": [main.width, main.height]}
             facts, window = self._capture.facts, self._capture.target.window(main.id)
             refresh_hz = facts["refresh_hz"] or monitor_refresh_hz(self._capture.display, window)
@@ -291,8 +292,9 @@ class Session:
             self._game["bystanders"] = sorted(target.bystanders)
             self._sink.describe(game=self._game)
         first, main = self._window, target.main
-        if first and main and main.id != first.id:
-            if main.area >= _SPLASH_AREA * first.area or not self.began:
+        if first and main and target.generation != self._generation:
+            recreated = main.pid == first.pid and main.area == first.area
+            if main.area >= _SPLASH_AREA * first.area or not (self.began or recreated):
                 raise _NewWindow
-        elif first and self._start_ns and now_ns - self._start_ns > _SPLASH_NS:
+        if first and self._start_ns and now_ns - self._start_ns > _SPLASH_NS:
             self._settle_on_window()

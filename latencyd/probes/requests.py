@@ -1,6 +1,5 @@
 """The Present requests themselves: when each serial was sent, and whether with vsync."""
 
-import struct
 import time
 
 import numpy as np
@@ -11,34 +10,31 @@ from latencyd.recording.sink import Sink
 from latencyd.recording.streams import REQUESTS, SENT, Stream
 from latencyd.x11 import present
 from latencyd.x11.connection import Address
-from latencyd.x11.record import Intercept
+from latencyd.x11.record import Elements, Intercept
 from latencyd.x11.server import unwrap_ms
+from latencyd.x11.wire import gather, layout
 
-# The server's time, then from the request: window, serial and options.
-_LAYOUTS = {
-    present.PIXMAP: struct.Struct("=I4xI4xI24xI"),
-    present.PIXMAP_SYNCED: struct.Struct("=I4xI4xI40xI"),
-}
-# The server's time, then from CompleteNotify: kind, window and serial.
-_EVENT = struct.Struct("=I10xB5xII")
-_WORDS = struct.Struct("=6xH")
+# Each begins with the server's time, so the offsets are four more than in presentproto.h.
+_REQUEST = layout(48, time=(0, "u4"), minor=(5, "u1"), window=(8, "u4"), serial=(16, "u4"))
+_OPTIONS_AT = {present.PIXMAP: 40, present.PIXMAP_SYNCED: 56}
+_EVENT = layout(28, time=(0, "u4"), kind=(14, "u1"), window=(20, "u4"), serial=(24, "u4"))
 
 
-def decode(data: bytes, found: list[tuple[int, bool, int]]) -> np.ndarray:
-    """Rows of time, window, serial and options."""
-    rows: list[int] = []
-    for _, is_request, offset in found:
-        layout = _LAYOUTS.get(data[offset + 5])
-        if is_request and layout and 4 + 4 * _WORDS.unpack_from(data, offset)[0] >= layout.size:
-            rows += layout.unpack_from(data, offset)
-    return np.array(rows, np.int64).reshape(-1, 4)
+def decode(data: bytes, found: Elements) -> tuple[np.ndarray, np.ndarray]:
+    """The requests, and the options of each."""
+    whole = found.is_request & (found.size > max(_OPTIONS_AT.values()))
+    offset = found.offset[whole]
+    requests = gather(data, offset - 4, _REQUEST)
+    synced = requests["minor"] == present.PIXMAP_SYNCED
+    at = np.where(synced, _OPTIONS_AT[present.PIXMAP_SYNCED], _OPTIONS_AT[present.PIXMAP])
+    return requests, gather(data, offset + at, np.dtype("u4")).astype(np.uint8)
 
 
-def decode_sent(data: bytes, found: list[tuple[int, bool, int]]) -> np.ndarray:
-    """Rows of time, window and serial. Our connection asks for no other generic event."""
-    events = (_EVENT.unpack_from(data, at) for _, is_request, at in found if not is_request)
-    rows = [(ms, *ids) for ms, kind, *ids in events if kind == present.KIND_PIXMAP]
-    return np.array(rows, np.int64).reshape(-1, 3)
+def decode_sent(data: bytes, found: Elements) -> np.ndarray:
+    """The completions. Our connection asks for no other generic event."""
+    events = gather(data, found.offset[~found.is_request] - 4, _EVENT)
+    frames: np.ndarray = events[events["kind"] == present.KIND_PIXMAP]
+    return frames
 
 
 class RequestProbe:
@@ -50,34 +46,32 @@ class RequestProbe:
     def __init__(
         self, address: Address, display: Display, opcode: int, sink: Sink, listener: int | None
     ) -> None:
-        ranges = [{"ext_requests": (opcode, opcode, minor, minor)} for minor in _LAYOUTS]
+        ranges = [{"ext_requests": (opcode, opcode, minor, minor)} for minor in _OPTIONS_AT]
         self._intercept = Intercept(address, display, ranges, listener)
         self._listening = listener is not None
         self._sink = sink
         self.last_async_ns: dict[int, int] = {}
         """By window, among the latest requests that had any."""
 
-    def drain(self) -> bool:
+    def drain(self) -> int:
         return self._intercept.wire.drain()
 
     def store(self) -> None:
         if not self._intercept.wire.received:
             return
         taken, now_ns = self._intercept.take(), time.monotonic_ns()
-        requests = decode(*taken)
-        self._keep(REQUESTS, requests, now_ns)
+        requests, options = decode(*taken)
+        self._keep(REQUESTS, requests, now_ns, options=options)
         if self._listening:
             self._keep(SENT, decode_sent(*taken), now_ns)
-        _, window, _, options = requests.T
-        if unsynced := set(window[options & ASYNC_OPTIONS != 0].tolist()):
+        if unsynced := set(requests["window"][options & ASYNC_OPTIONS != 0].tolist()):
             self.last_async_ns = dict.fromkeys(unsynced, now_ns)
 
     def close(self) -> None:
         self._intercept.wire.close()
 
-    def _keep(self, stream: Stream, rows: np.ndarray, now_ns: int) -> None:
+    def _keep(self, stream: Stream, rows: np.ndarray, now_ns: int, **more: np.ndarray) -> None:
         if len(rows):
-            types = {"window": np.uint32, "serial": np.uint32, "options": np.uint8}
-            ids = zip(types.items(), rows.T[1:], strict=False)
-            columns = {name: column.astype(kind) for (name, kind), column in ids}
-            self._sink.extend(stream, time_ns=unwrap_ms(rows[:, 0], now_ns), **columns)
+            time_ns = unwrap_ms(rows["time"].astype(np.int64), now_ns)
+            ids = {name: rows[name] for name in ("window", "serial")}
+            self._sink.extend(stream, time_ns=time_ns, **ids, **more)

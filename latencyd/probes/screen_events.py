@@ -6,7 +6,7 @@ The server answers in order, so an image holds exactly the drawing whose events 
 import select
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 from Xlib import X
@@ -21,15 +21,31 @@ from latencyd.units import MS, SECOND, US
 from latencyd.x11 import present
 from latencyd.x11.connection import Address
 from latencyd.x11.server import unwrap_ms
-from latencyd.x11.wire import ERROR, GENERIC_EVENT, HEADER_BYTES, REPLY, Wire, packets, sequence_of
+from latencyd.x11.wire import (
+    ERROR,
+    GENERIC_EVENT,
+    HEADER_BYTES,
+    REPLY,
+    Wire,
+    gather,
+    layout,
+    packets,
+)
 
-DAMAGE_EVENT = np.dtype(
-    {
-        "names": ["sequence", "window", "time", "x", "y", "width", "height"],
-        "formats": ["u2", "u4", "u4", "i2", "i2", "u2", "u2"],
-        "offsets": [2, 4, 12, 16, 18, 20, 22],
-        "itemsize": 32,
-    }
+_PACKET = layout(
+    12, code=(0, "u1"), opcode=(1, "u1"), sequence=(2, "u2"), type=(8, "u2"), kind=(10, "u1")
+)
+_COMPLETE = layout(
+    40, mode=(11, "u1"), window=(16, "u4"), serial=(20, "u4"), ust=(24, "u8"), msc=(32, "u8")
+)
+_DAMAGE = layout(
+    24,
+    window=(4, "u4"),
+    time=(12, "u4"),
+    x=(16, "i2"),
+    y=(18, "i2"),
+    width=(20, "u2"),
+    height=(22, "u2"),
 )
 _REPLY_TIMEOUT_NS = 30 * SECOND
 # An event's arrival is known if we had looked this recently, or were woken for it alone.
@@ -40,47 +56,43 @@ _HISTORY = 64
 @dataclass
 class Decoded:
     flips: np.ndarray
-    flip_ends: list[int]
+    flip_ends: np.ndarray
     """Where in the bytes each completion ended."""
     damage: np.ndarray
-    flips_before: list[int]
-    replies: dict[int, tuple[bytes | None, int]] = field(default_factory=dict)
+    flips_before: np.ndarray
+    replies: dict[int, tuple[bytes | None, int]]
     """By request number: the data, or None for an error, and the damage events before it."""
-    used: int = 0
+    used: int
 
 
 def decode(
     data: bytes, present_opcode: int | None, damage_code: int | None, ignored: set[int]
 ) -> Decoded:
     """`ignored` are the numbers of requests whose damage reports are not drawing."""
-    flips, flip_ends, rectangles, flips_before = [], [], [], []
-    replies: dict[int, tuple[bytes | None, int]] = {}
-    end = 0
-    for start, end in packets(data):
-        code = data[start]
-        if code == GENERIC_EVENT:
-            if (
-                data[start + 1] == present_opcode
-                and end - start == present.COMPLETE_EVENT.itemsize
-                and data[start + 8] == present.COMPLETE_NOTIFY
-                and data[start + 10] == present.KIND_PIXMAP
-            ):
-                flips.append(data[start:end])
-                flip_ends.append(end)
-        elif code == damage_code:
-            if sequence_of(data, start) not in ignored:
-                rectangles.append(data[start:end])
-                flips_before.append(len(flips))
-        elif code in (ERROR, REPLY):
-            body = data[start + HEADER_BYTES : end] if code == REPLY else None
-            replies[sequence_of(data, start)] = body, len(rectangles)
+    bounds = packets(data)
+    starts, ends = bounds[:-1], bounds[1:]
+    packet = gather(data, starts, _PACKET)
+    is_flip = (packet["code"] == GENERIC_EVENT) & (packet["opcode"] == present_opcode)
+    is_flip &= (packet["type"] == present.COMPLETE_NOTIFY) & (ends - starts == _COMPLETE.itemsize)
+    flip_starts = starts[is_flip & (packet["kind"] == present.KIND_PIXMAP)]
+    is_damage = packet["code"] == damage_code
+    for number in ignored:
+        is_damage &= packet["sequence"] != number
+    damage_starts = starts[is_damage]
+    replies = {
+        int(packet["sequence"][row]): (
+            data[starts[row] + HEADER_BYTES : ends[row]] if packet["code"][row] == REPLY else None,
+            int(damage_starts.searchsorted(starts[row])),
+        )
+        for row in np.flatnonzero((packet["code"] == ERROR) | (packet["code"] == REPLY))
+    }
     return Decoded(
-        np.frombuffer(b"".join(flips), present.COMPLETE_EVENT),
-        flip_ends,
-        np.frombuffer(b"".join(rectangles), DAMAGE_EVENT),
-        flips_before,
-        replies,
-        end,
+        flips=gather(data, flip_starts, _COMPLETE),
+        flip_ends=flip_starts + _COMPLETE.itemsize,
+        damage=gather(data, damage_starts, _DAMAGE),
+        flips_before=flip_starts.searchsorted(damage_starts),
+        replies=replies,
+        used=int(bounds[-1]),
     )
 
 
@@ -93,7 +105,7 @@ class ScreenEvents:
         if self._damage:
             version = {"major_version": 1, "minor_version": 1}
             self._wire.send((damage.QueryVersion, {"opcode": self._damage.major_opcode} | version))
-        self._damaged: tuple[int, int] | None = None
+        self._damaged: int | None = None
         self._ignored: set[int] = set()
         self._reads: list[tuple[int, int, bool]] = []
         self._looked_ns = 0
@@ -126,15 +138,15 @@ class ScreenEvents:
 
     def watch_drawing(self, window: int | None) -> None:
         """DAMAGE covers a window's children too."""
-        if not self._damage or window == (self._damaged and self._damaged[0]):
+        if not self._damage:
             return
         opcode = {"opcode": self._damage.major_opcode}
         if self._damaged:
-            self._wire.send((damage.DamageDestroy, opcode | {"damage": self._damaged[1]}))
-        self._damaged = (window, self._wire.new_id()) if window else None
+            self._wire.send((damage.DamageDestroy, opcode | {"damage": self._damaged}))
+        self._damaged = self._wire.new_id() if window else None
         if self._damaged:
             level = damage.DamageReportRawRectangles
-            fields = opcode | {"damage": self._damaged[1], "drawable": window, "level": level}
+            fields = opcode | {"damage": self._damaged, "drawable": window, "level": level}
             # Creation reports the whole window. The second request gives later reports another
             # number; the third's reply tells when the first number can be forgotten.
             self._ignored.add(
@@ -152,7 +164,7 @@ class ScreenEvents:
             recent = now_ns - self._looked_ns < _RECENT_NS
             self._reads.append((len(self._wire.received), now_ns * (recent or woken), recent))
         self._looked_ns = time.monotonic_ns()
-        return came
+        return came > 0
 
     def store(self) -> dict[int, tuple[bytes | None, int]]:
         """Decode what was drained. Returns the replies, with the damage rows before each."""
@@ -188,7 +200,7 @@ class ScreenEvents:
         deadline_ns = time.monotonic_ns() + _REPLY_TIMEOUT_NS
         while time.monotonic_ns() < deadline_ns:
             self.drain()
-            if next(packets(self._wire.received), None) and (reply := self.store().get(number)):
+            if len(packets(self._wire.received)) > 1 and (reply := self.store().get(number)):
                 return reply
             if select.select([self], [], [], 1)[0]:
                 self.drain(woken=True)
@@ -199,7 +211,7 @@ class ScreenEvents:
         ust_ns = flips["ust"].astype(np.int64) * US
         shown = flips["mode"] != present.MODE_SKIP
         arrival_ns = self._arrivals(found.flip_ends, shown)
-        columns = {name: flips[name].copy() for name in ("msc", "window", "serial", "mode")}
+        columns = {name: flips[name] for name in ("msc", "window", "serial", "mode")}
         self._sink.extend(FLIPS, time_ns=ust_ns, arrival_ns=arrival_ns, **columns)
         self.flips += len(flips)
         self.last_flip_ns = now_ns
@@ -207,7 +219,7 @@ class ScreenEvents:
             self.last_untimed_ns = now_ns
         self._remember(ust_ns[shown])
 
-    def _arrivals(self, ends: list[int], shown: np.ndarray) -> np.ndarray:
+    def _arrivals(self, ends: np.ndarray, shown: np.ndarray) -> np.ndarray:
         if not any(time_ns for _, time_ns, _ in self._reads):
             return np.zeros(len(ends), np.int64)
         read_ends, time_ns, recent = np.array(self._reads, np.int64).T
@@ -223,8 +235,8 @@ class ScreenEvents:
         self._sink.extend(
             DAMAGE,
             time_ns=time_ns,
-            flips_before=np.array(found.flips_before, np.int64) + self.flips,
-            **{name: rectangles[name].copy() for name in names},
+            flips_before=found.flips_before + self.flips,
+            **{name: rectangles[name] for name in names},
         )
         if self.on_damage:
             self.on_damage(self.rectangles, rectangles)

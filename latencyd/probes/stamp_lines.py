@@ -16,12 +16,9 @@ MAX_LINE_BYTES = 1024
 MAX_STAGES = 64
 DAMAGED, WRONG_CLOCK, TOO_MANY_STAGES = "damaged_stamps", "wrong_clock", "too_many_stages"
 
-_LINE = (
-    r"^[0-9]{1,19}[ \t]+[0-9]{1,18}[ \t]+[A-Za-z_][A-Za-z0-9_.:-]{0,63}([ \t][^\x{fffd}\x00]*)?$"
-)
-# A line that was cut off runs into the next one's timestamp.
-_TORN = re.compile(r"[0-9]{6}")
-_DETAILS = {"present_start": r"^[0-9]{1,18}$", "input": f"(?i)^({'|'.join(DEVICES)})$"}
+# A line that was cut off runs into the next one's timestamp, which makes a long run of digits.
+_STAGE = re.compile(r"(?!.*[0-9]{6})[a-z_][a-z0-9_.:-]{0,63}")
+_NOT_TEXT = ("\0", "\ufffd")
 # Only presentation feedback can name a moment that is still to come.
 _AHEAD_NS = {"displayed": SECOND // 10, "gpu_done": 2 * MS}
 
@@ -43,7 +40,8 @@ class StampParser:
 
     def parse(self, data: bytes, earliest_ns: int, now_ns: int) -> Parsed:
         """`data` is whole lines, written between the two times."""
-        lines = _lines(data)
+        text = data.decode("utf-8-sig", errors="replace")
+        lines = _lines(text.encode())
         rejected: dict[str, tuple[int, str]] = {}
 
         def reject(fault: str, among: pa.Array, bad: np.ndarray) -> None:
@@ -51,26 +49,32 @@ class StampParser:
                 count, first = rejected.get(fault) or (0, among[int(bad.argmax())].as_py()[:80])
                 rejected[fault] = count + int(bad.sum()), first
 
-        length = values(pc.binary_length(lines))
-        good = _flags(pc.match_substring_regex(lines, _LINE)) & (length <= MAX_LINE_BYTES)
-        if not good.all():
-            reject(DAMAGED, lines, ~good & (length > 0))
-            lines = lines.take(arrow(np.flatnonzero(good)))
-
         words = pc.ascii_split_whitespace(lines, max_splits=3)
         flat, offsets = words.values, values(words.offsets)
-        first, has_detail = offsets[:-1], np.diff(offsets) > 3
+        length, count = np.diff(_offsets(lines)), np.diff(offsets)
+        digits = _flags(pc.ascii_is_decimal(flat)) * np.diff(_offsets(flat))
+        first, last = offsets[:-1], len(flat) - 1
+        time_digits, frame_digits = digits[first], digits[np.minimum(first + 1, last)]
+        good = (count >= 3) & (length <= MAX_LINE_BYTES)
+        good &= (time_digits > 0) & (time_digits <= 19) & (frame_digits > 0) & (frame_digits <= 18)
+        for char in filter(text.__contains__, _NOT_TEXT):
+            good &= ~_flags(pc.match_substring(lines, char))
+        if not good.all():
+            reject(DAMAGED, lines, ~good & (length > 0))
+            lines, first, count = lines.filter(arrow(good)), first[good], count[good]
+
         time_ns = values(flat.take(arrow(first)).cast(pa.uint64())).view(np.int64)
         frame = values(flat.take(arrow(first + 1)).cast(pa.int64()))
         named = flat.take(arrow(first + 2)).dictionary_encode()
         codes = np.array([self._code(n.lower()) for n in named.dictionary.to_pylist()], np.int16)
-        stage = codes[values(named.indices)]
+        stage, has_detail = codes[values(named.indices)], count > 3
         detail = flat.take(arrow(first + 3, valid=has_detail))
 
         damaged = stage == -1
-        for name, pattern in _DETAILS.items():
-            if len(rows := np.flatnonzero(self.is_stage(stage, name) & has_detail)):
-                damaged[rows] = ~_flags(pc.match_substring_regex(detail.take(arrow(rows)), pattern))
+        told = np.flatnonzero(self.is_stage(stage, "present_start") & has_detail)
+        damaged[told] = (digits[first[told] + 3] == 0) | (digits[first[told] + 3] > 18)
+        for row in np.flatnonzero(self.is_stage(stage, "input") & has_detail):
+            damaged[row] = detail[row].as_py().lower() not in DEVICES
         ahead_ns = np.array([_AHEAD_NS.get(name, 0) for name in self.stages] + [0, 0])
         mistimed = (time_ns < earliest_ns) | (time_ns > now_ns + ahead_ns[stage])
         reject(DAMAGED, lines, damaged)
@@ -90,7 +94,7 @@ class StampParser:
     def _code(self, name: str) -> int:
         """-1 for a damaged name, -2 for one too many."""
         if name not in self.stages:
-            if _TORN.search(name):
+            if not _STAGE.fullmatch(name):
                 return -1
             if len(self.stages) == MAX_STAGES:
                 return -2
@@ -98,8 +102,11 @@ class StampParser:
         return self.stages.index(name)
 
 
-def _lines(data: bytes) -> pa.Array:
-    text = data.decode("utf-8-sig", errors="replace").encode()
+def _offsets(texts: pa.Array) -> np.ndarray:
+    return np.frombuffer(texts.buffers()[1], np.int32, len(texts) + 1)
+
+
+def _lines(text: bytes) -> pa.Array:
     offsets = np.flatnonzero(np.frombuffer(b"\n" + text, np.uint8) == ord("\n")).astype(np.int32)
     buffers = [None, pa.py_buffer(offsets), pa.py_buffer(text)]
     return pc.ascii_trim_whitespace(pa.Array.from_buffers(pa.string(), len(offsets) - 1, buffers))

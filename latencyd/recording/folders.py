@@ -44,9 +44,14 @@ def is_run(path: Path) -> bool:
 
 
 def latest_run() -> Path:
-    descriptions = list(runs_folder().glob(f"*/{DESCRIPTION}"))
+    """After `measure --repeat`, the folder of its runs."""
+    descriptions = [
+        *runs_folder().glob(f"*/{DESCRIPTION}"),
+        *runs_folder().glob(f"*/*/{DESCRIPTION}"),
+    ]
     if not descriptions:
         raise UsageError(
             f"There is no run in {runs_folder()}.", "Name one, or make one with `latencyd measure`."
         )
-    return max(descriptions, key=lambda path: path.stat().st_mtime_ns).parent
+    newest = max(descriptions, key=lambda path: path.stat().st_mtime_ns)
+    return runs_folder() / newest.relative_to(runs_folder()).parts[0]

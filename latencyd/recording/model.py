@@ -1,5 +1,6 @@
 """A recording in memory: what analysis reads, wherever it came from."""
 
+import mmap
 from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,6 +18,12 @@ class Recording:
     description: dict[str, Any]
     tables: dict[str, pa.Table] = field(default_factory=dict)
     path: Path | None = None
+    mappings: list[mmap.mmap] = field(default_factory=list)
+
+    def release(self) -> None:
+        """Give back the memory of what has been read. The tables stay usable."""
+        for mapping in self.mappings:
+            mapping.madvise(mmap.MADV_DONTNEED)
 
     def table(self, stream: Stream) -> pa.Table:
         """The stream's rows: none if it was never written."""

@@ -1,6 +1,7 @@
 """Opens a run folder, whole or cut short."""
 
 import json
+import mmap
 from pathlib import Path
 from typing import Any
 
@@ -21,16 +22,18 @@ def read_run(path: Path) -> Recording:
     expected = description.get("stream_bytes", {})
     files = {file.stem: file for file in path.glob(f"*{STREAM_SUFFIX}")}
     cut = set(expected) - set(files)
-    tables = {}
+    tables, mappings = {}, []
     for name, file in files.items():
-        batches, good_bytes = _read_batches(file)
+        mapping = _map(file)
+        mappings += [mapping] if mapping else []
+        batches, good_bytes = _read_batches(pa.BufferReader(mapping or b""))
         if good_bytes < expected.get(name, file.stat().st_size):
             cut.add(name)
         if batches:
             tables[name] = pa.Table.from_batches(batches)
     if cut:
         description |= {"complete": False, "cut": sorted(cut)}
-    return Recording(description, tables, path)
+    return Recording(description, tables, path, mappings)
 
 
 def read_description(path: Path) -> dict[str, Any]:
@@ -57,11 +60,17 @@ def read_description(path: Path) -> dict[str, Any]:
     return description
 
 
-def _read_batches(file: Path) -> tuple[list[pa.RecordBatch], int]:
+def _map(file: Path) -> mmap.mmap | None:
     try:
-        source = pa.memory_map(str(file))
+        if not file.stat().st_size:
+            return None
+        with file.open("rb") as opened:
+            return mmap.mmap(opened.fileno(), 0, prot=mmap.PROT_READ)
     except OSError as error:
         raise UsageError(f"Cannot read {file}: {error}.") from error
+
+
+def _read_batches(source: pa.BufferReader) -> tuple[list[pa.RecordBatch], int]:
     batches, good_bytes = [], 0
     try:
         for batch in pa.ipc.open_stream(source):

@@ -4,7 +4,6 @@ import struct
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 from Xlib import X
 from Xlib.display import Display
 from Xlib.ext import ge
@@ -19,14 +18,6 @@ KIND_PIXMAP = 0
 MODE_SKIP = 2
 OPTION_ASYNC = 1
 
-COMPLETE_EVENT = np.dtype(
-    {
-        "names": ["kind", "mode", "window", "serial", "ust", "msc"],
-        "formats": ["u1", "u1", "u4", "u4", "u8", "u8"],
-        "offsets": [10, 11, 16, 20, 24, 32],
-        "itemsize": 40,
-    }
-)
 _COMPLETE_FROM_KIND = struct.Struct("=BB4xIIQQ")
 
 

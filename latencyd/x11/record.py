@@ -1,15 +1,14 @@
 """Other clients' requests, as the RECORD extension reports them."""
 
-import struct
-from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 from Xlib.display import Display
 from Xlib.ext import record
 
 from latencyd.errors import MeasureError
 from latencyd.x11.connection import Address
-from latencyd.x11.wire import GENERIC_EVENT, HEADER_BYTES, REPLY, Wire, packets
+from latencyd.x11.wire import GENERIC_EVENT, HEADER_BYTES, REPLY, Wire, gather, layout, packets
 
 _START_TIMEOUT_S = 30
 _NOTHING: dict[str, Any] = {
@@ -23,9 +22,17 @@ _NOTHING: dict[str, Any] = {
     "client_started": False,
     "client_died": False,
 }
-_HEADER = struct.Struct("=BB7x?2xI")
-_REQUEST_WORDS = struct.Struct("=6xH")
-_REPLY_WORDS = struct.Struct("=8xI")
+_HEADER = layout(16, kind=(0, "u1"), category=(1, "u1"), swapped=(9, "u1"), client=(12, "u4"))
+_ELEMENT = layout(12, kind=(4, "u1"), request_words=(6, "u2"), reply_words=(8, "u4"))
+
+
+class Elements(NamedTuple):
+    """Requests, replies and events in the server's order. Its time is in the four bytes before."""
+
+    offset: np.ndarray
+    size: np.ndarray
+    client: np.ndarray
+    is_request: np.ndarray
 
 
 class Intercept:
@@ -60,30 +67,36 @@ class Intercept:
         if not self.wire.drain(_START_TIMEOUT_S):
             raise MeasureError("The X server does not answer.")
 
-    def take(self) -> tuple[bytes, list[tuple[int, bool, int]]]:
-        """The bytes read so far, and what `elements` finds in them."""
+    def take(self) -> tuple[bytes, Elements]:
+        """The bytes read so far, and what they hold."""
         data = bytes(self.wire.received)
-        whole = list(packets(data))
-        del self.wire.received[: whole[-1][1] if whole else 0]
-        return data, list(elements(data, whole))
+        bounds = packets(data)
+        del self.wire.received[: bounds[-1]]
+        return data, elements(data, bounds)
 
 
-def elements(data: bytes, whole: list[tuple[int, int]]) -> Iterator[tuple[int, bool, int]]:
-    """Each request, reply or event as (client, is a request, offset of the time before it)."""
-    for start, end in whole:
-        kind, category, swapped, client = _HEADER.unpack_from(data, start)
-        if kind != REPLY or category > record.FromClient or swapped:
-            continue
-        is_request = category == record.FromClient
-        offset = start + HEADER_BYTES
-        while offset + (8 if is_request else 4 + HEADER_BYTES) <= end:
-            if is_request:
-                size = 4 * _REQUEST_WORDS.unpack_from(data, offset)[0]
-            elif data[offset + 4] == REPLY:
-                size = HEADER_BYTES + 4 * _REPLY_WORDS.unpack_from(data, offset)[0]
-            else:
-                size = HEADER_BYTES  # Longer events are cut to this.
-            if not size or offset + 4 + size > end:
-                break
-            yield client, is_request, offset
-            offset += 4 + size
+def elements(data: bytes, bounds: np.ndarray) -> Elements:
+    """One reply can hold several, so all the first ones are read together, then the second ones."""
+    header = gather(data, bounds[:-1], _HEADER)
+    wanted = (header["kind"] == REPLY) & (header["category"] <= record.FromClient)
+    rows = np.flatnonzero(wanted & (header["swapped"] == 0))
+    offset = bounds[rows] + HEADER_BYTES
+    found = [np.empty((3, 0), np.int64)]
+    # The last element may be a request of four bytes, which is shorter than the record.
+    padded = data + bytes(_ELEMENT.itemsize)
+    while len(rows):
+        start, end = gather(padded, offset, _ELEMENT), bounds[rows + 1]
+        # A longer event is cut to the usual size.
+        answer = HEADER_BYTES + 4 * start["reply_words"].astype(np.int64) * (start["kind"] == REPLY)
+        is_request = header["category"][rows] == record.FromClient
+        size = np.where(is_request, 4 * start["request_words"].astype(np.int64), answer)
+        whole = (size > 0) & (offset + 4 + size <= end)
+        found.append(np.array([offset + 4, size, rows])[:, whole])
+        offset += 4 + size
+        more = whole & (offset < end)
+        rows, offset = rows[more], offset[more]
+    offset, size, rows = np.concatenate(found, axis=1)
+    order = np.argsort(offset, kind="stable")
+    header = header[rows[order]]
+    is_request = header["category"] == record.FromClient
+    return Elements(offset[order], size[order], header["client"], is_request)

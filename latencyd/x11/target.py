@@ -51,6 +51,8 @@ class Target:
         self._pid: int | None = None
         self._stale = True
         self.main: TopLevel | None = None
+        self.generation = 0
+        """Changes with the main window. Its id may not: the server uses ids again."""
         self.rivals: list[TopLevel] = []
         """The game's other windows that could as well be the one meant."""
         self.subtree: set[int] = set()
@@ -92,6 +94,8 @@ class Target:
                     self._adopt(event.window)
             elif event.type == X.DestroyNotify:
                 self._watched.discard(event.window.id)
+                if self.main and event.window.id == self.main.id:
+                    self.main = None
             elif event.type == X.ConfigureNotify and self.main and event.window.id == self.main.id:
                 self._stale = True
             self.may_have_lost_input |= event.type in (X.FocusOut, X.LeaveNotify)
@@ -120,12 +124,13 @@ class Target:
         return found
 
     def _scan(self) -> None:
-        windows = top_levels(self._display)
+        windows, before = top_levels(self._display), self.main and self.main.id
         if self._owns is not None or self._pid is not None:
             windows = [each for each in windows if self._is_game(each.pid)]
         self.main, self.rivals = (
             self._by_pattern(windows) if self._pattern else self._by_size(windows)
         )
+        self.generation += (self.main and self.main.id) != before
         self.subtree = self._adopt_tree(self.main.id) if self.main else set()
         for other in windows:
             if self.main and other.id != self.main.id and self._is_game(other.pid):

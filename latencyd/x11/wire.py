@@ -3,9 +3,9 @@
 import contextlib
 import select
 import struct
-from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 from Xlib.error import ConnectionClosedError
 
 from latencyd.errors import MeasureError
@@ -17,28 +17,58 @@ HEADER_BYTES = 32
 MAX_PACKET_BYTES = 1 << 29
 _READ_BYTES = 1 << 18
 _LENGTH = struct.Struct("=4xI")
-_SEQUENCE = struct.Struct("=2xH")
+_ALIKE = 2
+_MAX_RUN = 2048
 
 
-def sequence_of(data: bytes | bytearray, offset: int) -> int:
-    """The last request that the server had read when it sent this packet."""
-    return int(_SEQUENCE.unpack_from(data, offset)[0])
+def packets(data: bytes | bytearray) -> np.ndarray:
+    """Where each whole packet starts, and after them where the last one ends.
 
-
-def packets(data: bytes | bytearray) -> Iterator[tuple[int, int]]:
-    """The start and end of each whole packet. Core events come between those asked for."""
-    start, size = 0, len(data)
-    length_at = _LENGTH.unpack_from
-    while start + HEADER_BYTES <= size:
-        end = start + HEADER_BYTES
+    Core events come between those asked for, so no size can be assumed. But after a few packets
+    of one size, all that follow are checked for it at once.
+    """
+    pieces: list[Any] = [[0]]
+    start = last_size = alike = 0
+    while start + HEADER_BYTES <= len(data):
+        size = HEADER_BYTES
         if data[start] in (GENERIC_EVENT, REPLY):
-            end += 4 * length_at(data, start)[0]
-            if end > size:
-                if end - start > MAX_PACKET_BYTES:
-                    raise MeasureError("The X server sent a packet of impossible size.")
-                return
-        yield start, end
-        start = end
+            size += 4 * _LENGTH.unpack_from(data, start)[0]
+        if size > MAX_PACKET_BYTES:
+            raise MeasureError("The X server sent a packet of impossible size.")
+        if start + size > len(data):
+            break
+        alike, last_size, count = alike + 1 if size == last_size else 0, size, 1
+        if alike < _ALIKE:
+            pieces[-1].append(start + size)
+        else:
+            count = _run_length(data, start, size)
+            pieces += [np.arange(start + size, start + size * count + 1, size), []]
+        start += size * count
+    return np.concatenate([np.asarray(piece, np.int64) for piece in pieces])
+
+
+def _run_length(data: bytes | bytearray, start: int, size: int) -> int:
+    count = min((len(data) - start) // size, _MAX_RUN)
+    kind = np.ndarray(count, np.uint8, data, start, size)
+    words = np.ndarray(count, np.uint32, data, start + 4, size)
+    fits = words * ((kind == GENERIC_EVENT) | (kind == REPLY)) == (size - HEADER_BYTES) // 4
+    return count if fits.all() else int(fits.argmin())
+
+
+def gather(data: bytes, offsets: np.ndarray, record: np.dtype) -> np.ndarray:
+    """The records of this layout at these offsets."""
+    if not len(offsets):
+        return np.empty(0, record)
+    size = record.itemsize
+    everywhere = np.ndarray(len(data) - size + 1, (np.void, size), data, strides=1)
+    records: np.ndarray = everywhere[offsets].view(record)
+    return records
+
+
+def layout(size: int, **fields: tuple[int, str]) -> np.dtype:
+    """A record from each field's offset and type, in this machine's byte order, as X sends it."""
+    offsets, formats = zip(*fields.values(), strict=True)
+    return np.dtype({"names": [*fields], "formats": formats, "offsets": offsets, "itemsize": size})
 
 
 class Wire:
@@ -75,8 +105,8 @@ class Wire:
         self._socket.setblocking(False)
         return first & 0xFFFF
 
-    def drain(self, wait_s: float = 0) -> bool:
-        """Read all that is there, waiting this long for the first byte. True if there was any."""
+    def drain(self, wait_s: float = 0) -> int:
+        """Read all that is there, waiting this long for the first byte. Returns how much."""
         if wait_s:
             select.select([self], [], [], wait_s)
         before = len(self.received)
@@ -90,7 +120,7 @@ class Wire:
                 if not count:
                     raise ConnectionClosedError("server")
                 self.received += self._scratch[:count]
-        return len(self.received) > before
+        return len(self.received) - before
 
     def close(self) -> None:
         self._socket.close()

@@ -125,10 +125,11 @@ def test_two_windows_at_once_are_not_mixed():
     [
         (1, [(0, 0, 100)]),
         (20, [(0, 0, 100), (1, 10, 20), (1, 50, 20)]),
+        (16, [(0, 0, 100), (1, 0, 100)]),
         (12, [(0, 0, 40), (4, 40, 40), (9, 80, 20)]),
         (3, [(0, 0, 40), (1, 40, 40), (2, 80, 20)]),
     ],
-    ids=["no gaps", "clear, then sprites", "slow strips", "quick strips"],
+    ids=["no gaps", "clear, then sprites", "clear, then image", "slow strips", "quick strips"],
 )
 def test_the_rectangles_of_one_frame_are_merged(period, rectangles):
     made = Made()

@@ -3,6 +3,7 @@
 import contextlib
 import random
 import struct
+from itertools import accumulate
 
 import pytest
 
@@ -35,16 +36,27 @@ def test_completions_among_other_events_and_cut_anywhere():
         first = screen_events.decode(data[:cut], OPCODE, DAMAGE, set())
         rest = screen_events.decode(data[first.used :], OPCODE, DAMAGE, set())
         assert [*first.flips.tolist(), *rest.flips.tolist()] == [
-            (0, 1, 0x400001, serial, 2**40, 7) for serial in (1, 4)
+            (1, 0x400001, serial, 2**40, 7) for serial in (1, 4)
         ]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_long_runs_of_one_size_are_framed_like_any_others(seed):
+    chance = random.Random(seed)
+    kinds = [complete(1), MAPPING_NOTIFY, recorded(bytes(4)), recorded(bytes(72))]
+    parts = [
+        kind for kind in chance.choices(kinds, k=8) for _ in range(chance.choice([1, 4, 3000]))
+    ]
+    assert packets(b"".join(parts) + complete(1)[:36]).tolist() == [0, *accumulate(map(len, parts))]
 
 
 def test_both_kinds_of_present_request():
     plain = struct.pack("=BBHIII24xI28x", OPCODE, 1, 18, 0x400001, 2, 55, 1)
     synced = struct.pack("=BBHIII16xIIQQI28x", OPCODE, 5, 22, 0x400001, 2, 56, 3, 3, 9, 9, 16)
     data = recorded(category=4) + MAPPING_NOTIFY + recorded(plain, synced)
-    found = requests.decode(data, list(elements(data, list(packets(data)))))
-    assert found.tolist() == [[1234, 0x400001, 55, 1], [1234, 0x400001, 56, 16]]
+    found, options = requests.decode(data, elements(data, packets(data)))
+    assert found.tolist() == [(1234, 1, 0x400001, 55), (1234, 5, 0x400001, 56)]
+    assert options.tolist() == [1, 16]
 
 
 @pytest.mark.parametrize("now_ms", [5, 2**32 - 1, 2**32 + 3, 7 * 2**32 + 1])
@@ -65,5 +77,5 @@ def test_fuzzed_bytes_give_events_or_a_clear_error(seed):
     with contextlib.suppress(MeasureError):
         found = screen_events.decode(data, OPCODE, DAMAGE, set())
         assert 40 * len(found.flips) + 32 * len(found.damage) <= found.used <= len(data)
-        rows = requests.decode(data, list(elements(data, list(packets(data)))))
+        rows, _ = requests.decode(data, elements(data, packets(data)))
         assert 48 * len(rows) <= len(data)

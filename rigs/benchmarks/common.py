@@ -1,0 +1,85 @@
+"""What the benchmarks share."""
+
+import contextlib
+import json
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from latencyd.game import INCLUDE_DIR
+from latencyd.measure.workspace import Workspace
+
+LATENCYD = str(Path(sys.executable).with_name("latencyd"))
+Environment = dict[str, str]
+
+
+@dataclass(frozen=True)
+class Row:
+    what: str
+    ours: float
+    peer: float
+    unit: str
+    target: float
+    """The greatest ratio that is good enough, or with `at_least` the least."""
+    note: str = ""
+    sound: bool = True
+    """False if a condition other than the ratio was broken."""
+    at_least: bool = False
+
+    @property
+    def met(self) -> bool:
+        limit = self.target * self.peer
+        return self.sound and (self.ours >= limit if self.at_least else self.ours <= limit)
+
+    def __str__(self) -> str:
+        return (
+            f"{self.what:44}{self.ours:12.4g}{self.peer:12.4g} {self.unit:4}"
+            f"{self.ours / self.peer:8.3g}  {'>=' if self.at_least else '<='} {self.target:<6g}"
+            f"{'met' if self.met else 'MISSED'}  {self.note}"
+        )
+
+
+def build(name: str, folder: Path, *flags: str) -> str:
+    source, program = Path(__file__).with_name(f"{name}.c"), folder / name
+    subprocess.run(["cc", "-O2", f"-I{INCLUDE_DIR}", source, "-o", program, *flags], check=True)
+    return str(program)
+
+
+@contextlib.contextmanager
+def display() -> Iterator[Environment]:
+    """The environment of a new Xvfb."""
+    with contextlib.closing(Workspace()) as workspace, workspace.private_display(None) as address:
+        yield os.environ | address.environment()
+
+
+@contextlib.contextmanager
+def running(*command: object, **options: Any) -> Iterator[subprocess.Popen[bytes]]:
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen(list(map(str, command)), **quiet | options) as process:
+        try:
+            yield process
+        finally:
+            process.terminate()
+
+
+def measure(output: Path, *arguments: object, env: Environment | None = None) -> Any:
+    command = [LATENCYD, "measure", "--json", "--output", str(output), *map(str, arguments)]
+    return json.loads(subprocess.run(command, env=env, stdout=subprocess.PIPE, check=True).stdout)
+
+
+def wait_for(condition: Callable[[], object]) -> None:
+    deadline = time.monotonic() + 60
+    while not condition():
+        if time.monotonic() > deadline:
+            raise TimeoutError("a benchmark's program did not start")
+        time.sleep(0.05)
+
+
+def has_begun(run: Path) -> bool:
+    events = run / "events.arrows"
+    return events.exists() and b"start" in events.read_bytes()

@@ -1,0 +1,96 @@
+"""What measuring costs the game."""
+
+import contextlib
+import os
+import random
+import signal
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from rigs.benchmarks.common import LATENCYD, Row, build, display, has_begun, running, wait_for
+
+_LAUNCHES = 12
+_TURNS = 8
+_TURN_S = 0.75
+_T_95 = 2.2  # Student's t for 11 degrees of freedom.
+_SIDES = ("plain", "latencyd", "mangohud")
+
+
+def _frame_rates(folder: Path, counter_library: str) -> dict[str, float]:
+    """Three glxgears, each on its own Xvfb, run by turns so that they share the machine's moods."""
+    counters = {side: folder / side for side in _SIDES}
+    pids: dict[str, list[int]] = {}
+
+    def swaps(side: str) -> int:
+        return int.from_bytes(counters[side].read_bytes(), sys.byteorder)
+
+    def send(side: str, number: int) -> None:
+        for pid in pids[side]:
+            os.kill(pid, number)
+
+    with contextlib.ExitStack() as stack:
+        for side in _SIDES:
+            counters[side].write_bytes(bytes(8))
+            env = stack.enter_context(display()) | {"SWAP_COUNTER": str(counters[side])}
+            # The counter comes first, ahead of whatever the mangohud script preloads.
+            game = ["sh", "-c", f'LD_PRELOAD="{counter_library}:$LD_PRELOAD" exec glxgears']
+            config = f"no_display,autostart_log=1,log_interval=0,output_folder={folder}"
+            wrapped = ["mangohud", *game] if side == "mangohud" else game
+            process = stack.enter_context(running(*wrapped, env=env | {"MANGOHUD_CONFIG": config}))
+            pids[side] = [process.pid]
+            wait_for(lambda side=side: swaps(side) > 100)  # type: ignore[misc]
+            if side == "latencyd":
+                command = [LATENCYD, "measure", "--pid", process.pid, "--output", folder / "run"]
+                pids[side].append(stack.enter_context(running(*command, env=env)).pid)
+                wait_for(lambda: has_begun(folder / "run"))
+            time.sleep(1.5 if side == "mangohud" else 0.2)
+            send(side, signal.SIGSTOP)
+            stack.callback(send, side, signal.SIGCONT)
+        rates: dict[str, list[float]] = {side: [] for side in _SIDES}
+        for _ in range(_TURNS):
+            for side in random.sample(_SIDES, len(_SIDES)):
+                before, start_s = swaps(side), time.monotonic()
+                send(side, signal.SIGCONT)
+                time.sleep(_TURN_S)
+                send(side, signal.SIGSTOP)
+                rates[side].append((swaps(side) - before) / (time.monotonic() - start_s))
+    return {side: statistics.median(each) for side, each in rates.items()}
+
+
+def lost_frame_rate(folder: Path) -> Iterator[Row]:
+    library = build("swap_counter", folder, "-shared", "-fPIC")
+    launches = [_frame_rates(Path(tempfile.mkdtemp(dir=folder)), library) for _ in range(_LAUNCHES)]
+    ours, peer = (
+        np.array([100 * (1 - rates[side] / rates["plain"]) for rates in launches])
+        for side in _SIDES[1:]
+    )
+    margins = [_T_95 * each.std(ddof=1) / np.sqrt(_LAUNCHES) for each in (ours, peer)]
+    plain = statistics.median(rates["plain"] for rates in launches)
+    yield Row(
+        "glxgears frame rate lost, against MangoHud",
+        *(ours.mean(), peer.mean(), "%", 0.5),
+        note=f"95% intervals ±{margins[0]:.1f} and ±{margins[1]:.1f}, of {plain:.0f} fps",
+    )
+
+
+def stamp_cost(folder: Path) -> Iterator[Row]:
+    loops = {
+        "C": ([build("stamp_loop", folder)], 0.003),
+        "Python": ([sys.executable, "-m", "rigs.benchmarks.stamp_loop"], 0.01),
+    }
+    for language, (command, target) in loops.items():
+        with tempfile.NamedTemporaryFile(dir="/dev/shm") as stamps:
+            env = os.environ | {"LATENCYD_STAMPS": stamps.name}
+            costs_ns = [float(subprocess.check_output(command, env=env)) for _ in range(5)]
+            whole = len(stamps.read().splitlines()) == 5 * 8 * 1000
+        cost_us = statistics.median(costs_ns) / 1000
+        yield Row(
+            f"Eight stamps in {language}, of a frame", cost_us, 1000, "µs", target, sound=whole
+        )

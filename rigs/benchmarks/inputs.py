@@ -1,0 +1,82 @@
+"""Writes the large inputs. usage: inputs.py mangohud|run FRAMES PATH"""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
+from latencyd.recording.streams import FLIPS, MEASURED, PRESSES, REQUESTS, STAMPS
+from latencyd.recording.writer import RunWriter
+from latencyd.units import MS, SECOND, US
+
+_STAGES_US = {
+    **{"input_sample": 0, "sim_start": 10, "sim_end": 300, "submit_start": 310},
+    **{"submit_end": 500, "present_start": 520, "present_end": 560, "gpu_done": 600},
+}
+# As many as the recorder writes at once at this rate.
+_BATCH_FRAMES = 750
+
+
+def mangohud_log(frames: int, path: Path) -> None:
+    """With the sixteen columns of MangoHud 0.8."""
+    chance = np.random.default_rng()
+    frame_ms = chance.lognormal(1.5, 0.2, frames)
+
+    def sensor(low: float, high: float, digits: int) -> np.ndarray:
+        return np.repeat(chance.uniform(low, high, frames // 100 + 1).round(digits), 100)[:frames]
+
+    columns = {
+        **{"fps": (1000 / frame_ms).round(3), "frametime": frame_ms.round(5)},
+        **{"cpu_load": sensor(20, 60, 4), "cpu_power": sensor(30, 90, 4)},
+        **{"gpu_load": sensor(70, 99, 0), "cpu_temp": sensor(50, 70, 0)},
+        **{"gpu_temp": sensor(60, 75, 0), "gpu_core_clock": sensor(2400, 2700, 0)},
+        **{"gpu_mem_clock": sensor(1200, 1250, 0), "gpu_vram_used": sensor(5, 6, 5)},
+        **{"gpu_power": sensor(200, 300, 0), "ram_used": sensor(9, 10, 5)},
+        **{"swap_used": sensor(0, 0, 0), "process_rss": sensor(4, 5, 5)},
+        **{"cpu_mhz": sensor(4000, 5000, 0), "elapsed": np.cumsum(frame_ms * MS).astype(np.int64)},
+    }
+    with path.open("wb") as file:
+        file.write(b"os,cpu,gpu,ram,kernel,driver,cpuscheduler\nLinux,CPU,GPU,32000000,6.1,Mesa,\n")
+        file.write(",".join(columns).encode() + b"\n")
+        pyarrow.csv.write_csv(
+            pa.table(columns), file, pyarrow.csv.WriteOptions(include_header=False)
+        )
+
+
+def stamped_run(frames: int, path: Path) -> None:
+    """1,000 frames a second with eight stamps each, and a press in every batch."""
+    chance, writer, now_ns = np.random.default_rng(), RunWriter(path), 1000 * SECOND
+    display = {"server": "virtual", "refresh_hz": 60.0}
+    writer.describe(mode="reflex", injector="xtest", display=display, game={"launched": True})
+    writer.event("start", time_ns=now_ns)
+    for first in range(0, frames, _BATCH_FRAMES):
+        frame = np.arange(first, first + _BATCH_FRAMES)
+        start_ns = now_ns + np.cumsum(chance.integers(800 * US, 1200 * US, len(frame)))
+        now_ns = int(start_ns[-1])
+        stage = np.tile(np.arange(len(_STAGES_US), dtype=np.int16), len(frame))
+        numbers = np.repeat(frame, len(_STAGES_US))
+        writer.extend(
+            STAMPS,
+            time_ns=(start_ns[:, None] + US * np.array(list(_STAGES_US.values()))).ravel(),
+            frame=numbers,
+            stage=pa.DictionaryArray.from_arrays(stage, list(_STAGES_US)),
+            detail=pa.array(numbers, mask=stage != 5).cast(pa.string()),
+        )
+        ids = {"window": np.ones(len(frame), np.uint32), "serial": frame.astype(np.uint32)}
+        ones, sent_ns = np.ones(len(frame), np.uint8), start_ns + 550 * US
+        writer.extend(REQUESTS, time_ns=sent_ns // MS * MS, options=ones, **ids)
+        flips = {"arrival_ns": 0 * frame, "msc": (sent_ns * 60 // SECOND).astype(np.uint64)}
+        shown_ns = sent_ns + chance.integers(60 * US, 200 * US, len(frame))
+        writer.extend(FLIPS, time_ns=shown_ns, mode=0 * ones, **flips, **ids)
+        press_ns = int(start_ns[9] - chance.integers(MS))
+        writer.add(PRESSES, time_ns=press_ns, device="key", control="a", role=MEASURED)
+        writer.add(STAMPS, time_ns=start_ns[9] + US, frame=frame[9], stage="input", detail="key")
+        writer.flush()
+    writer.event("end", time_ns=now_ns)
+    writer.close(complete=True)
+
+
+if __name__ == "__main__":
+    {"mangohud": mangohud_log, "run": stamped_run}[sys.argv[1]](int(sys.argv[2]), Path(sys.argv[3]))

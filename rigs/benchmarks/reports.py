@@ -1,0 +1,75 @@
+"""The time and memory of reading commands, as whole processes."""
+
+import os
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from rigs.benchmarks.common import LATENCYD, Row
+
+_PANDAS = """import sys, pandas
+times = pandas.read_csv(sys.argv[1], skiprows=2)["frametime"]
+print(times.mean(), times.quantile([0.5, 0.9, 0.99, 0.999]))"""
+_HOUR_FRAMES = 3_600_000
+
+
+def _cost(*command: object) -> tuple[float, float]:
+    """Seconds, and peak resident MiB."""
+    start_s = time.perf_counter()
+    with subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL) as process:
+        _, status, usage = os.wait4(process.pid, 0)
+        process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, process.args)
+    return time.perf_counter() - start_s, usage.ru_maxrss / 1024
+
+
+def _by_turns(repeats: int, *commands: list[object]) -> list[tuple[float, float]]:
+    rounds = [[_cost(*command) for command in commands] for _ in range(repeats)]
+    return [
+        (statistics.median(s for s, _ in costs), max(mib for _, mib in costs))
+        for costs in zip(*rounds, strict=True)
+    ]
+
+
+def _make(kind: str, frames: int, path: Path) -> None:
+    """In another process, since a child's peak memory is never less than its parent's."""
+    subprocess.run(
+        [sys.executable, "-m", "rigs.benchmarks.inputs", kind, str(frames), path], check=True
+    )
+
+
+def million_frames(folder: Path) -> Iterator[Row]:
+    _make("mangohud", 1_000_000, log := folder / "log.csv")
+    ours, peer = _by_turns(
+        7, [LATENCYD, "report", "--json", log], [sys.executable, "-c", _PANDAS, log]
+    )
+    yield Row("Million-frame MangoHud log, against pandas", ours[0], peer[0], "s", 0.75)
+    yield Row("  peak memory", ours[1], peer[1], "MiB", 1)
+
+
+def an_hour(folder: Path) -> Iterator[Row]:
+    hour, tenth = folder / "hour", folder / "tenth"
+    _make("run", _HOUR_FRAMES, hour)
+    _make("run", _HOUR_FRAMES // 10, tenth)
+    size_mib = sum(file.stat().st_size for file in hour.iterdir()) / 2**20
+    (budget := folder / "budget.toml").write_text('[max]\n"display.frame_time_ms.p99" = 100\n')
+    commands = {
+        "report": lambda run: ["report", run],
+        "compare": lambda run: ["compare", run, run],
+        "check": lambda run: ["check", run, "--budget", budget],
+        "export": lambda run: ["export", run, "--format", "csv"],
+        "the page": lambda run: ["report", run, "--html", folder / "page.html"],
+    }
+    for name, arguments in commands.items():
+        long, short = _by_turns(3, *([LATENCYD, *arguments(run)] for run in (hour, tenth)))
+        yield Row(f"An hour against a tenth: {name}", long[0], short[0], "s", 12)
+        yield Row("  peak memory, against the run's size", long[1], size_mib, "MiB", 3)
+
+
+def help_time(folder: Path) -> Iterator[Row]:
+    ours, peer = _by_turns(15, [LATENCYD, "--help"], [sys.executable, "-c", "import numpy"])
+    yield Row("--help, against importing numpy", 1000 * ours[0], 1000 * peer[0], "ms", 1.5)
