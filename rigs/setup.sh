@@ -12,16 +12,34 @@ missing_packages() {
     done
 }
 
+# Installing Debian's prometheus would start a server, so its programs are only unpacked.
+unpack_prometheus() {
+    command -v promtool >/dev/null && return
+    local folder
+    folder=$(mktemp -d)
+    (cd "$folder" && { apt-get download -qq prometheus || { update_lists && apt-get download -qq prometheus; }; })
+    dpkg -x "$folder"/prometheus_*.deb "$folder"
+    mv "$folder"/usr/bin/{prometheus,promtool} .venv/bin/
+    rm -r "$folder"
+}
+
+as_root() {
+    if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
+}
+
+update_lists() {
+    as_root apt-get update -qq
+}
+
 set_up() {
-    local missing as_root=() state
+    local missing state
     if command -v apt-get >/dev/null; then
         missing=$(missing_packages "$1" | xargs)
         if [ -n "$missing" ]; then
             echo "Installing $missing" >&2
-            [ "$(id -u)" = 0 ] || as_root=(sudo)
-            "${as_root[@]}" apt-get update -qq
+            update_lists
             # shellcheck disable=SC2086
-            "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq \
+            as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq \
                 -o DPkg::Lock::Timeout=300 --no-install-recommends $missing >/dev/null
         fi
     else

@@ -3,9 +3,9 @@
 import numpy as np
 import pyarrow as pa
 
-from latencyd.analysis.arrays import changes, column, in_order, last_true, local_share, since
+from latencyd.analysis.arrays import changes, column, in_order, last_true, local_share, since, steps
 from latencyd.analysis.completions import DRAWING, Completions, Requests, View, choose_windows
-from latencyd.units import MS
+from latencyd.units import MS, SECOND
 
 RESOLUTION_NS = MS
 # The drawing requests of one frame follow each other more closely than this.
@@ -41,13 +41,15 @@ def from_damage(damage: pa.Table, view: View) -> Completions | None:
 
     last = np.flatnonzero(np.append(opens[1:], True))
     time, new_window = time[last], changes(window[last])
+    # DAMAGE is not listened to for a while after the game has used Present.
+    paused = changes(column(damage, "flips_before")[rows[last]]) & (steps(time) > SECOND)
     count = len(last)
     return Completions(
         source=DRAWING,
         time=time + view.millisecond_ns / 2,
         at=in_order(time + view.millisecond_ns / 2),
         shown=np.ones(count, bool),
-        after_gap=new_window,
+        after_gap=new_window | paused,
         row=rows[last],
         serial=None,
         requests=Requests(

@@ -121,12 +121,20 @@ def _by_acknowledgement(timeline: Timeline, time: Floats, device: np.ndarray) ->
         parts = [(np.arange(len(time)), np.arange(len(named)))]
     else:
         parts = [(np.flatnonzero(device == d), np.flatnonzero(named == d)) for d in set(device)]
-    spare = 0
+    spare = early = 0
     for presses, answers in parts:
         if len(presses):
             answered[presses], chosen, extra = _pair(time[presses], stamps.time[answers])
             stamp[presses] = take(answers, chosen, NONE)
             spare += extra
+            early += _answered_early(time[presses], stamps.time[answers])
+    if early > 1:
+        timeline.notes.warn(
+            "wrong_clock",
+            f"{early} input stamps are dated just before the press that they seem to answer, so "
+            "the game's clock is behind CLOCK_MONOTONIC and no latency is given.",
+        )
+        return answered, np.full(len(time), NONE)
     if spare:
         timeline.notes.warn(
             "extra_input_stamps",
@@ -137,6 +145,14 @@ def _by_acknowledgement(timeline: Timeline, time: Floats, device: np.ndarray) ->
     # A frame cannot act on a press after its swap: the stamp carries the wrong number.
     frame[take(stamps.time, stamp) > take(timeline.frames.swap, frame)] = NONE
     return answered, frame
+
+
+def _answered_early(press: Floats, answer: Floats) -> int:
+    """How many presses have no answer, but one just before that the last press did not need."""
+    first = np.searchsorted(answer, press)
+    count, before = np.diff(first, append=len(answer)), take(answer, first - 1)
+    unneeded = (np.roll(count, 1) > 1) | (before - np.roll(press, 1) > 0.9 * LOST_AFTER_NS)
+    return int(np.count_nonzero(((count == 0) & unneeded & (press - before < 100 * MS))[1:]))
 
 
 def _pair(press: Floats, answer: Floats) -> tuple[Flags, Ints, int]:

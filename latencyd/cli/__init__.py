@@ -2,9 +2,11 @@
 
 import argparse
 import importlib
+import io
 import os
 import sys
 from collections.abc import Sequence
+from typing import NoReturn
 
 from latencyd import __version__
 from latencyd.errors import LatencydError
@@ -31,9 +33,19 @@ COMMANDS = {
 _INTERRUPTED = 130
 
 
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        from latencyd.cli.steam import tell_error
+
+        tell_error(message)
+        super().error(message)
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if arguments is None else arguments)
-    parser = argparse.ArgumentParser(
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    parser = _Parser(
         prog="latencyd",
         description="Frame pacing and input latency of Linux games.",
         epilog="Exit status: 0 done; 1 a budget was broken; 2 wrong call or unreadable input; "
@@ -47,7 +59,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
             module = importlib.import_module(f"{__name__}.{name.replace('-', '_')}")
             module.add_arguments(command)
             command.set_defaults(run=module.run)
-    args = parser.parse_args(arguments or ["--help"])
+    # argparse treats a second "--" differently in every release, and Steam's commands have several.
+    split = arguments.index("--") if arguments[:1] == ["measure"] and "--" in arguments else None
+    args = parser.parse_args(arguments[:split] or ["--help"])
+    if split is not None:
+        args.command = [*args.command, *arguments[split + (not args.command) :]]
     try:
         status: int = args.run(args)
         sys.stdout.flush()

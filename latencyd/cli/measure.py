@@ -142,12 +142,17 @@ def _show(paths: list[Path], as_json: bool, several: bool) -> list[dict[str, Any
     for path in paths:
         analysis = analyse(read_run(path))
         summaries.append(analysis.summary)
-        if not as_json:
+        if not as_json and not several:
             from latencyd.report.terminal import print_report
 
             print_report(analysis)
     if as_json:
         print_json({"runs": summaries} if several else summaries[0])
+    elif several:
+        from latencyd.report.labels import label_sheet
+
+        label_sheet(summaries).show()
+        print(f"The runs are in {paths[0].parent}")
     return summaries
 
 

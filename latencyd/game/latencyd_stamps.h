@@ -95,14 +95,23 @@ static inline void latencyd_end_frame(void)
 
 static inline char *latencyd_number_(char *out, uint64_t value)
 {
-    char digits[20];
-    size_t first = sizeof digits;
+    /* Four digits at a time: the divisions within a group do not wait for each other. */
+    char digits[40] = {0};
+    size_t first = 20;
     do {
-        digits[--first] = (char)('0' + value % 10);
-        value /= 10;
+        unsigned group = (unsigned)(value % 10000);
+        value /= 10000;
+        first -= 4;
+        digits[first] = (char)('0' + group / 1000);
+        digits[first + 1] = (char)('0' + group / 100 % 10);
+        digits[first + 2] = (char)('0' + group / 10 % 10);
+        digits[first + 3] = (char)('0' + group % 10);
     } while (value);
-    memcpy(out, digits + first, sizeof digits - first);
-    return out + (sizeof digits - first);
+    while (first < 19 && digits[first] == '0')
+        first++;
+    /* A fixed size needs no call, and a line always has room for it. */
+    memcpy(out, digits + first, 20);
+    return out + (20 - first);
 }
 
 static inline char *latencyd_text_(char *out, const char *text, size_t most)

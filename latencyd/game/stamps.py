@@ -7,14 +7,15 @@ from time import monotonic_ns
 
 # At high frame rates several frames share one write, which is most of the cost.
 _WRITE_EVERY_NS = 10_000_000
-_MAX_PENDING = 4096
+_MAX_FIELDS = 3 * 4096
 
 
 class Stamps:
     """One for the whole game, shared by its threads. Without LATENCYD_STAMPS it writes nothing."""
 
     def __init__(self) -> None:
-        self._lines: list[str] = []
+        self._fields: list[int | str] = []
+        """Three for each line. They are formatted together, which is quicker."""
         self._lock = threading.Lock()
         self._due_ns = 0
         self._descriptor: int | None = None
@@ -29,14 +30,13 @@ class Stamps:
         """Note that `frame` is at `stage` now, or was at `time_ns` on CLOCK_MONOTONIC."""
         if self._descriptor is None:
             return
-        if detail is None:
-            self._lines.append(f"{time_ns or monotonic_ns()} {frame} {stage}\n")
-        else:
+        if detail is not None:
             if stage != "present_start":
                 detail = " ".join(str(detail).split())
                 self._due_ns = 0  # latencyd is waiting for presses and marks.
-            self._lines.append(f"{time_ns or monotonic_ns()} {frame} {stage} {detail}\n")
-        if len(self._lines) > _MAX_PENDING:
+            stage = f"{stage} {detail}"
+        self._fields.extend((time_ns or monotonic_ns(), frame, stage))
+        if len(self._fields) > _MAX_FIELDS:
             self.flush()
 
     def end_frame(self) -> None:
@@ -49,12 +49,12 @@ class Stamps:
         with self._lock:
             self._due_ns = monotonic_ns() + _WRITE_EVERY_NS
             # Another thread may append meanwhile; only what is counted here is taken.
-            count = len(self._lines)
+            count = len(self._fields)
             if count and self._descriptor is not None:
-                data = "".join(self._lines[:count]).encode(errors="replace")
-                del self._lines[:count]
+                text = "%d %d %s\n" * (count // 3) % tuple(self._fields[:count])
+                del self._fields[:count]
                 try:  # noqa: SIM105 - contextlib.suppress costs as much as a stamp.
-                    os.write(self._descriptor, data)
+                    os.write(self._descriptor, text.encode(errors="replace"))
                 except OSError:
                     pass  # A full disk must not stop the game.
 

@@ -61,6 +61,7 @@ class Capture:
     def follow(self) -> None:
         """Keep up with the game's windows."""
         self.target.update()
+        self.events.bystanders = list(self.target.bystanders)
         # DAMAGE would only cost the game time while Present tells of every frame.
         silent = time.monotonic_ns() - self.events.last_flip_ns > _PRESENT_SILENCE_NS
         wanted = (self._needs_damage or silent) and self._shares_clock

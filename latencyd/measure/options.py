@@ -1,5 +1,6 @@
 """What a measurement is asked to do, checked before anything starts."""
 
+import contextlib
 import math
 import re
 from dataclasses import dataclass, fields
@@ -99,6 +100,10 @@ class Options:
             given[name] = tuple(map(int, words) if digits else words)
         for name in given.keys() & {"start", "button", "window", "label"}:
             given[name] = str(given[name]) if type(given[name]) in (int, float) else given[name]
+        for name in given.keys() & _RANGES.keys():
+            if isinstance(given[name], str):
+                with contextlib.suppress(ValueError):
+                    given[name] = (int if name in _WHOLE else float)(given[name])
         for name in given.keys() & _CHOICES.keys():
             given[name] = given[name].lower() if isinstance(given[name], str) else given[name]
         return cls(**given)

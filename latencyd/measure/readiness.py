@@ -19,6 +19,7 @@ _FRAMES = 3
 # How long a game on Xwayland may take to show a window after its first displayed stamp.
 _WINDOWLESS_NS = SECOND
 _RIVALS_NS = 3 * SECOND
+_UNSEEN_NS = 10 * SECOND
 _BAD_STAMPS_NS = 3 * SECOND
 _NO_DISPLAY_NS = 3 * SECOND
 
@@ -159,8 +160,15 @@ class Readiness:
 
     def _draws(self) -> Callable[[], bool]:
         """A still splash screen is not the game."""
-        before = self._recorder.frames
-        return lambda: abs(self._recorder.frames - before) >= _FRAMES
+        recorder, before = self._recorder, self._recorder.frames
+
+        def draws() -> bool:
+            # Some drivers bypass the server. The game's swap stamps are then all that there is.
+            swaps = recorder.stamps and recorder.stamps.has("present_start")
+            unseen = self._lasted("unseen", swaps, _UNSEEN_NS)
+            return unseen or abs(recorder.frames - before) >= _FRAMES
+
+        return draws
 
     def _no_stamps(self) -> MeasureError:
         problem = self._recorder.stamps and self._recorder.stamps.problem()

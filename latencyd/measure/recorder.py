@@ -12,7 +12,8 @@ from latencyd.probes.stamps import StampProbe
 from latencyd.recording.sink import Sink
 from latencyd.units import MS, SECOND
 
-_TICK_NS = 250 * MS
+# A monitor's vblanks must be collected before the kernel's queue of them fills.
+_TICK_NS, _VIRTUAL_TICK_NS = 107 * MS, 250 * MS
 # Under the second that a crash may lose. Reading events no more often than this also costs less:
 # once the socket is full, the server joins them into one write.
 _FLUSH_NS = 750 * MS
@@ -26,6 +27,8 @@ class Recorder:
         self.sink, self.capture, self._check = sink, capture, check
         self.stamps: StampProbe | None = None
         self.probes: list[Probe] = []
+        virtual = capture is not None and capture.facts["server"] == "virtual"
+        self._period_ns = _VIRTUAL_TICK_NS if virtual else _TICK_NS
         self._tick_ns = self._flush_ns = 0
 
     @property
@@ -92,11 +95,11 @@ class Recorder:
             self.capture.sync()
 
     def _tick(self, now_ns: int, checked: bool) -> None:
-        self._tick_ns = now_ns + _TICK_NS
+        self._tick_ns = now_ns + self._period_ns
         for probe in self.probes:
             probe.poll(now_ns)
         if now_ns >= self._flush_ns:
-            self._flush_ns = now_ns + _FLUSH_NS - _TICK_NS // 2
+            self._flush_ns = now_ns + _FLUSH_NS - self._period_ns // 2
             if self.capture:
                 self.capture.sync()
                 self.capture.follow()

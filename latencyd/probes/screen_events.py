@@ -113,8 +113,10 @@ class ScreenEvents:
         self.rectangles = 0
         self.frames = 0
         """Roughly: a count to tell by that the game goes on."""
+        self.bystanders: list[int] = []
+        """Windows whose frames are recorded, but are not the game's."""
         self.last_flip_ns = 0
-        """When the newest completion was decoded."""
+        """When the game's newest completion was decoded."""
         self.last_untimed_ns = 0
         self.recent_ns: list[int] = []
         """The times of the latest frames."""
@@ -176,10 +178,11 @@ class ScreenEvents:
         self._ignored -= {(number - 2) & 0xFFFF for number in found.replies}
         replies = {n: (body, self.rectangles + rows) for n, (body, rows) in found.replies.items()}
         now_ns = time.monotonic_ns()
-        if len(found.damage):
-            self._store_damage(found, now_ns)
         if len(found.flips):
             self._store_flips(found, now_ns)
+        if len(found.damage):
+            self._store_damage(found, now_ns)
+        self.flips += len(found.flips)
         self._reads.clear()
         return replies
 
@@ -213,11 +216,11 @@ class ScreenEvents:
         arrival_ns = self._arrivals(found.flip_ends, shown)
         columns = {name: flips[name] for name in ("msc", "window", "serial", "mode")}
         self._sink.extend(FLIPS, time_ns=ust_ns, arrival_ns=arrival_ns, **columns)
-        self.flips += len(flips)
-        self.last_flip_ns = now_ns
+        if (own := ~np.isin(flips["window"], self.bystanders)).any():
+            self.last_flip_ns = now_ns
+            self._remember(ust_ns[shown & own])
         if not ust_ns.all():
             self.last_untimed_ns = now_ns
-        self._remember(ust_ns[shown])
 
     def _arrivals(self, ends: np.ndarray, shown: np.ndarray) -> np.ndarray:
         if not any(time_ns for _, time_ns, _ in self._reads):
@@ -241,7 +244,7 @@ class ScreenEvents:
         if self.on_damage:
             self.on_damage(self.rectangles, rectangles)
         self.rectangles += len(rectangles)
-        if now_ns - self.last_flip_ns > SECOND and not len(found.flips):
+        if now_ns - self.last_flip_ns > SECOND:
             previous_ns = self.recent_ns[-1] if self.recent_ns else 0
             self._remember(time_ns[np.diff(time_ns, prepend=previous_ns) > 0])
 

@@ -21,6 +21,7 @@ _STAGE = re.compile(r"(?!.*[0-9]{6})[a-z_][a-z0-9_.:-]{0,63}")
 _NOT_TEXT = ("\0", "\ufffd")
 # Only presentation feedback can name a moment that is still to come.
 _AHEAD_NS = {"displayed": SECOND // 10, "gpu_done": 2 * MS}
+_AHEAD_TIMES = 3
 
 
 @dataclass
@@ -37,6 +38,7 @@ class Parsed:
 class StampParser:
     def __init__(self) -> None:
         self.stages: list[str] = []
+        self._times_ahead = np.zeros(MAX_STAGES + 2, np.int64)
 
     def parse(self, data: bytes, earliest_ns: int, now_ns: int) -> Parsed:
         """`data` is whole lines, written between the two times."""
@@ -76,7 +78,10 @@ class StampParser:
         for row in np.flatnonzero(self.is_stage(stage, "input") & has_detail):
             damaged[row] = detail[row].as_py().lower() not in DEVICES
         ahead_ns = np.array([_AHEAD_NS.get(name, 0) for name in self.stages] + [0, 0])
-        mistimed = (time_ns < earliest_ns) | (time_ns > now_ns + ahead_ns[stage])
+        future = time_ns > now_ns + ahead_ns[stage]
+        # A clock that is a little ahead shows only in the freshest stamps, but spoils them all.
+        self._times_ahead[stage[future & (time_ns < now_ns + SECOND)]] += 1
+        mistimed = (time_ns < earliest_ns) | future | (self._times_ahead >= _AHEAD_TIMES)[stage]
         reject(DAMAGED, lines, damaged)
         reject(TOO_MANY_STAGES, lines, stage == -2)
         reject(WRONG_CLOCK, lines, mistimed & ~damaged & (stage >= 0))

@@ -54,7 +54,7 @@ def identify(display: Display) -> Server:
 
 def client_pids(display: Display) -> dict[int, int]:
     """Each local client's process, by the base of its resource ids."""
-    if not display.has_extension(res.extname):
+    if not display.has_extension(res.extname) or display.display.socket.family != socket.AF_UNIX:
         return {}
     reply = display.res_query_client_ids([{"client": X.NONE, "mask": res.LocalClientPIDMask}])
     return {each.spec.client: each.value[0] for each in reply.ids if each.value}

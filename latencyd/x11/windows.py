@@ -1,6 +1,7 @@
 """Finds the programs' top-level windows, under a window manager or without one."""
 
 import contextlib
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -54,7 +55,8 @@ def top_levels(display: Display) -> list[TopLevel]:
                     found.append(
                         TopLevel(
                             window.id,
-                            pids.get(client_of(display, window.id)),
+                            pids.get(client_of(display, window.id))
+                            or _claimed_pid(display, window),
                             _text(display, window, "_NET_WM_NAME")
                             or _text(display, window, "WM_NAME"),
                             tuple(filter(None, _text(display, window, "WM_CLASS").split("\0"))),
@@ -90,6 +92,13 @@ def _managed(display: Display, window: Any, depth: int) -> Iterator[Any]:
     elif depth:
         for child in children(window):
             yield from _managed(display, child, depth - 1)
+
+
+def _claimed_pid(display: Display, window: Any) -> int | None:
+    """For a client that the server cannot see, if it says that it runs on this machine."""
+    found = window.get_full_property(display.get_atom("_NET_WM_PID"), Xatom.CARDINAL)
+    here = _text(display, window, "WM_CLIENT_MACHINE") == os.uname().nodename
+    return int(found.value[0]) if here and found and len(found.value) else None
 
 
 def _is_accessory(display: Display, window: Any) -> bool:

@@ -88,8 +88,9 @@ def stamp_cost(folder: Path) -> Iterator[Row]:
     for language, (command, target) in loops.items():
         with tempfile.NamedTemporaryFile(dir="/dev/shm") as stamps:
             env = os.environ | {"LATENCYD_STAMPS": stamps.name}
-            costs_ns = [float(subprocess.check_output(command, env=env)) for _ in range(5)]
+            costs_ns = map(float, subprocess.check_output(command, env=env).split())
             whole = len(stamps.read().splitlines()) == 5 * 8 * 1000
+        # The median of the blocks leaves out those in which another program took the core.
         cost_us = statistics.median(costs_ns) / 1000
         yield Row(
             f"Eight stamps in {language}, of a frame", cost_us, 1000, "µs", target, sound=whole

@@ -19,7 +19,9 @@ _HOUR_FRAMES = 3_600_000
 def _cost(*command: object) -> tuple[float, float]:
     """Seconds, and peak resident MiB."""
     start_s = time.perf_counter()
-    with subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL) as process:
+    with subprocess.Popen(
+        list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    ) as process:
         _, status, usage = os.wait4(process.pid, 0)
         process.returncode = os.waitstatus_to_exitcode(status)
     if process.returncode:

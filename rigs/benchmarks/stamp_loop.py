@@ -1,10 +1,13 @@
-"""Prints the mean nanoseconds that eight stamps and their writing take, in frames of 1 ms."""
+"""Prints the mean nanoseconds that eight stamps and their writing take, in frames of 1 ms.
+
+One figure for every 50 frames.
+"""
 
 from time import monotonic_ns
 
 from latencyd.game import Stamps
 
-FRAMES = 1000
+FRAMES = 50
 
 
 def play(stamps: Stamps) -> float:
@@ -27,4 +30,5 @@ def play(stamps: Stamps) -> float:
 
 
 if __name__ == "__main__":
-    print(play(Stamps()))
+    writer = Stamps()
+    print(*(play(writer) for _ in range(100)))

@@ -167,6 +167,8 @@ def latencies(presses, answers):
         ([5, 55, 105], [80, 130], [None, None, None]),
         # Given up for lost, then answered along with the next.
         ([5, 1105, 2505], [1200, 1210, 2520], [None, None, 15]),
+        # The game's clock is behind, so that quick answers seem to come before their press.
+        ([5, 105, 1205, 1305, 2405], [20, 100, 1220, 1300, 2420], [None] * 5),
         # Somebody else's press, long after ours was lost, pulls nothing out of place.
         ([5, 1105, 1305, 1505], [1120, 1320, 1520, 1700], [None, 15, 15, 15]),
     ],

@@ -153,6 +153,16 @@ def test_launchers(wrapper, mode):
     assert mode == "pacing" or summary["latency"]["key"]["answered"] == 4
 
 
+def test_a_launcher_that_stays_open_is_not_measured():
+    launcher = shlex.join([*GAME, "--size", "100x80", "--stamps", "off"])
+    script = f"{launcher} & sleep 2; glxgears"
+    summary = measure("--headless", "--duration", 5, "--", "sh", "-c", script)
+    assert (described(summary)["game"]["title"], summary["screen_source"]) == (
+        "glxgears",
+        "drawing",
+    )
+
+
 def test_under_steam_the_outcome_is_announced_and_kept(desk, monkeypatch):
     flags = ["--session", "--nofork", "--print-address", f"--address=unix:dir={desk.folder}"]
     daemon = desk.start("dbus-daemon", *flags, stdout=subprocess.PIPE, text=True)

@@ -109,6 +109,13 @@ def test_precision_stops_when_it_is_reached():
     assert high - low < 8  # The last press reaches the screen after the decision to stop.
 
 
+def test_a_command_reaches_the_game_word_for_word(tmp_path):
+    words = ["--", "reaper", "--json", "--", "", "a b"]
+    script = f'printf "%s|" "$@" >{tmp_path}/words'
+    latencyd("measure", "--headless", "--", "sh", "-c", script, "sh", *words, status=3)
+    assert (tmp_path / "words").read_text().split("|")[:-1] == words
+
+
 def test_repeat(tmp_path):
     runs = measure("--duration", 0.3, "--repeat", 2, "--output", tmp_path / "runs", *HEADLESS)[
         "runs"

@@ -82,6 +82,14 @@ def test_the_wrong_clock(tmp_path, clock):
     assert rows == [] and warnings["wrong_clock"].startswith("3 stamps are not CLOCK_MONOTONIC")
 
 
+def test_a_clock_that_is_slightly_ahead_spoils_its_older_stamps_too(tmp_path):
+    followed = Followed(tmp_path / "s")
+    for frame in range(3):
+        followed.write(f"{time.monotonic_ns() + 900_000_000} {frame} gpu_done\n")
+    rows, warnings = followed.write("T 3 gpu_done\nT 3 sim_start\n").result()
+    assert rows == [(3, "sim_start", None)] and warnings["wrong_clock"].startswith("4 ")
+
+
 def test_a_running_game_is_read_from_the_next_whole_line(tmp_path):
     (tmp_path / "s").write_text("1 1 sim_start\n1234")
     followed = Followed(tmp_path / "s", launched=False).write("5 2 sim_start\nT 3 sim_start\n")
