@@ -39,7 +39,7 @@ def assert_true_screen_times(run, count):
     """Each press has the very screen time that the game logged for it. Returns the presses."""
     pairs = list(against_truth(run.path, run.folder / "truth"))
     assert len(pairs) == count
-    assert all(found == logged and None not in found for found, logged in pairs), pairs
+    assert [(found, logged) for found, logged in pairs if found != logged or None in found] == []
     return exported(run.path, "presses")
 
 

@@ -184,7 +184,9 @@ def test_a_blanked_screen_is_not_pressed(xorg, connect, measure):
     run("xset", "s", "activate")
     try:
         with SeatWitness() as seat:
-            measurement = measure(xorg.env, "--mode reflex --stop-game", GAME)
+            # With vsync the game would all but stand still: a blanked screen ticks once a second.
+            game = [*GAME, "--sync", "immediate"]
+            measurement = measure(xorg.env, "--mode reflex --stop-game", game)
             measurement.wait_for(lambda: "blanked" in measurement.errors, "the complaint")
             measurement.process.send_signal(signal.SIGINT)
             measurement.finish(3)
