@@ -5,7 +5,7 @@ from pathlib import Path
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.epilog = "Run it again after changing /etc/latencyd/rig.toml or upgrading latencyd."
+    parser.epilog = "It can be run again, as after an upgrade. Without --listen, no port is open."
     add = parser.add_argument
     add("--rig", type=Path, metavar="FILE", help="the profile, to be copied to /etc/latencyd")
     add("--listen", metavar="HOST:PORT", help="serve read-only Prometheus metrics there")

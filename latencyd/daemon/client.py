@@ -27,6 +27,7 @@ from latencyd.measure.options import Options
 from latencyd.measure.remote import Remote
 from latencyd.measure.running import RunningGame
 from latencyd.measure.session import Place
+from latencyd.recording.writer import RunWriter
 from latencyd.x11.connection import Address, connect, disconnect
 
 Message = dict[str, Any]
@@ -47,20 +48,29 @@ def measure_through(
     check_target(options, command, pid)
     daemon = Daemon(path)
     rig_display = daemon.ask("GET", "/v1/status")["display"]
-    with new_run(options, output) as writer:
-        with (
-            _on_display(None if options.headless else rig_display, launching=bool(command)),
-            game_in_place(options, command, pid) as (game, place),
-        ):
-            order = _order(options, command, game, place)
-            finished = _Attendant(daemon, game, remote or Remote()).attend(order)
-            # Before the game is stopped, which can take seconds.
-            if finished["run"]:
-                download(daemon, finished["run"], writer)
-        if finished["error"]:
-            error = error_from(finished["error"])
-            raise IncompleteRun(error, writer.path) if finished["run"] else error
+    with (
+        new_run(options, output) as writer,
+        _on_display(None if options.headless else rig_display, launching=bool(command)),
+        game_in_place(options, command, pid) as (game, place),
+    ):
+        order = _order(options, command, game, place)
+        _collect(daemon, _Attendant(daemon, game, remote or Remote()).attend(order), writer)
     return writer.path
+
+
+def _collect(daemon: Daemon, finished: Message, writer: RunWriter) -> None:
+    name, error = finished["run"], finished["error"] and error_from(finished["error"])
+    if name is None:
+        raise error
+    try:
+        download(daemon, name, writer)
+    except MeasureError as failure:
+        raise MeasureError(
+            f"{error.cause} {failure.cause}" if error else failure.cause,
+            f"The daemon has kept the run: latencyd runs --fetch {name}",
+        ) from failure
+    if error:
+        raise IncompleteRun(error, writer.path)
 
 
 @contextlib.contextmanager

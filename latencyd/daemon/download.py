@@ -23,10 +23,7 @@ def download(daemon: Daemon, name: str, writer: RunWriter) -> None:
             path.unlink(missing_ok=True)
         if not isinstance(error, Exception) or isinstance(error, LatencydError):
             raise
-        raise MeasureError(
-            f"Cannot copy the run to {writer.path}: {error}.",
-            f"The daemon still has it: latencyd runs --fetch {name} --output DIR",
-        ) from error
+        raise MeasureError(f"Cannot copy the run {name} to {writer.path}: {error}.") from error
     writer.close(complete=False)
     writer.describe(**description)
 

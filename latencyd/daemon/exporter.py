@@ -13,6 +13,7 @@ import time
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from socketserver import BaseServer
 from typing import Any
 
 # The work loop writes the file every 15 s. Older figures would pass a dead rig as healthy.
@@ -44,15 +45,15 @@ def serve(file: Path, listener: socket.socket) -> None:
             """Anyone on the network could fill the log."""
 
     class Server(ThreadingHTTPServer):
-        address_family = listener.family
+        def __init__(self) -> None:
+            # TCPServer's would make a socket, which the service's sandbox forbids.
+            BaseServer.__init__(self, listener.getsockname(), Handler)
+            self.socket = listener
 
         def handle_error(self, request: Any, client_address: Any) -> None:
             """A peer that hung up."""
 
-    with Server(("", 0), Handler, bind_and_activate=False) as server:
-        server.socket.close()
-        server.socket = listener
-        server.serve_forever(poll_interval=3600)
+    Server().serve_forever(poll_interval=3600)
 
 
 def _end_with_input() -> None:

@@ -1,7 +1,6 @@
 """Puts the files of systemd/ in place on a rig, and takes them away again."""
 
 import contextlib
-import importlib.util
 import ipaddress
 import os
 import re
@@ -14,7 +13,7 @@ from pathlib import Path
 
 from latencyd.daemon.profile import service_profile
 from latencyd.daemon.publishing import host_and_port
-from latencyd.daemon.supervisor import NEEDS_EXTRA
+from latencyd.daemon.supervisor import systemd_python
 from latencyd.errors import MeasureError, UsageError
 from latencyd.measure.rig import SYSTEM_PROFILE, Rig, load_rig
 
@@ -39,16 +38,14 @@ _COPIES = {
     _AUTOSTART: _AUTOSTART.name,
 }
 _HOMES = ("/home", "/root", "/run/user")
-_EMPTY_PROFILE = (
-    "# This rig's profile: see docs/daemon.md. Run `latencyd install` after a change.\n"
-)
+_EMPTY_PROFILE = "# This rig's profile: see docs/daemon.md. Restart the service after a change.\n"
 
 
 def install(root: Path, profile: Path | None, listen: str | None) -> list[str]:
     """Returns the units that are enabled. Under another root, it only writes the files."""
     live, in_place = _is_live(root), root / SYSTEM_PROFILE.relative_to(_MACHINE)
-    if live and not importlib.util.find_spec("systemd"):
-        raise UsageError("The service needs systemd-python.", NEEDS_EXTRA)
+    if live:
+        systemd_python()
     rig = _checked_profile(profile, in_place)
     files = {place: (SHIPPED / name).read_text("utf-8") for place, name in _COPIES.items()}
     files |= _drop_ins(listen)
@@ -60,9 +57,8 @@ def install(root: Path, profile: Path | None, listen: str | None) -> list[str]:
     for place, text in files.items():
         _write(root / place, text)
 
-    listens = _drop_in(root / _SYSTEM / _METRICS).exists()
     has_target = bool(rig.command or rig.settings.get("window"))
-    units = [*_DAEMON, *[_METRICS] * listens, *[_TIMER] * has_target]
+    units = [*_DAEMON, *[_METRICS] * (listen is not None), *[_TIMER] * has_target]
     if live:
         _run("systemd-sysusers", str(root / _SYSUSERS))
         _reload()

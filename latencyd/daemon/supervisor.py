@@ -7,7 +7,16 @@ from typing import Any
 
 from latencyd.errors import UsageError
 
-NEEDS_EXTRA = "Install libsystemd-dev and pkg-config, then: pip install 'latencyd[systemd]'"
+
+def systemd_python() -> tuple[Any, Any]:
+    try:
+        from systemd import daemon, journal
+    except ImportError as error:
+        raise UsageError(
+            "As a systemd service, latencyd needs systemd-python.",
+            "Install libsystemd-dev and pkg-config, then latencyd with its [systemd] extra.",
+        ) from error
+    return daemon, journal
 
 
 class Supervisor:
@@ -15,13 +24,7 @@ class Supervisor:
         self._daemon: Any = None
         handler: logging.Handler = logging.StreamHandler()
         if "NOTIFY_SOCKET" in os.environ or os.environ.get("LISTEN_PID") == str(os.getpid()):
-            try:
-                from systemd import daemon, journal
-            except ImportError as error:
-                raise UsageError(
-                    "Under systemd, serve needs systemd-python.", NEEDS_EXTRA
-                ) from error
-            self._daemon = daemon
+            self._daemon, journal = systemd_python()
             if _logs_to_journal():
                 handler = journal.JournalHandler(SYSLOG_IDENTIFIER="latencyd")
         logging.basicConfig(level=logging.INFO, format="%(message)s", handlers=[handler])

@@ -14,7 +14,6 @@ from latencyd.measure.processes import all_pids, command_line, status
 from tests.rig import GAME, LATENCYD, eventually, latencyd, measure
 
 REFLEX = ("--headless", "--mode", "reflex", "--presses", "6")
-ENDLESS = ("--mode", "reflex", "--presses", "9999", "--hold", "30", "--stop-game")
 
 
 def toml(table):

@@ -29,7 +29,7 @@ def test_each_press_gets_the_frame_that_the_game_logged(serve, tmp_path):
 
 
 @pytest.mark.parametrize("target", ["pid", "window"])
-def test_a_running_game_is_found_and_its_stamps_are_handed_over(serve, desk, target):
+def test_a_running_game_is_found_and_its_stamps_are_handed_over(desk, serve, target):
     game = desk.start_game(title="the target")
     flags = {"pid": ["--pid", game.pid], "window": ["--window", "the target"]}
     summary = serve().measure("--mode", "reflex", "--presses", 6, *flags[target])
@@ -52,7 +52,7 @@ def test_a_launcher_that_leaves_its_session_and_exits(serve):
     assert summary["latency"]["key"]["answered"] == 6
 
 
-def test_a_client_with_no_display_uses_the_rigs(serve, desk, monkeypatch):
+def test_a_client_with_no_display_uses_the_rigs(desk, serve, monkeypatch):
     daemon = serve(display=desk.address.display)
     monkeypatch.delenv("DISPLAY")
     summary = daemon.measure("--mode", "reflex", "--presses", 6, "--stop-game", "--", *GAME)
@@ -61,7 +61,7 @@ def test_a_client_with_no_display_uses_the_rigs(serve, desk, monkeypatch):
     assert "share-display" in daemon.command("measure", "--", *GAME, status=3).stderr
 
 
-def test_signals_start_and_end_a_run(serve, desk):
+def test_signals_start_and_end_a_run(desk, serve):
     daemon, game = serve(), desk.start_game()
     client = desk.start_measuring("--daemon", daemon.socket, "--pid", game.pid, "--start", "signal")
     assert f"kill -USR1 {client.pid}" in next(line for line in client.stderr if "signal" in line)
@@ -73,7 +73,7 @@ def test_signals_start_and_end_a_run(serve, desk):
     assert (client.returncode, summary["complete"]) == (0, True)
 
 
-def test_a_crash_leaves_an_incomplete_run(serve, desk, tmp_path):
+def test_a_crash_leaves_an_incomplete_run(desk, serve, tmp_path):
     daemon, run, pid = serve(), tmp_path / "run", tmp_path / "pid"
     game = ["sh", "-c", f'echo $$ >{pid}; exec "$@"', "sh", *GAME]
     client = desk.start_measuring(

@@ -102,7 +102,7 @@ def test_histograms_hold_the_runs_own_values_and_unknowns_are_absent(serve):
     assert samples(daemon.metrics(), median) == samples(text, median) != []
 
 
-def test_the_port_serves_metrics_alone_from_a_process_that_holds_nothing(serve, desk):
+def test_the_port_serves_metrics_alone_from_a_process_that_holds_nothing(desk, serve):
     daemon = serve(*LISTEN, display=desk.address.display)
     for method, path in [("GET", "/v1/status"), ("POST", "/v1/measurements"), ("PUT", "/metrics")]:
         with pytest.raises(urllib.error.HTTPError, match=r"404|501"):

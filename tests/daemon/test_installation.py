@@ -29,7 +29,7 @@ def test_every_shipped_file_is_installed_and_removed_but_the_profile_stays(tmp_p
         assert any(line in text for text in texts), line
     assert all(path.stat().st_mode & 0o004 for path in tmp_path.rglob("*"))
 
-    assert "latencyd-metrics.socket" in latencyd("install", "--root", tmp_path).stdout
+    assert "latencyd-metrics.socket" not in latencyd("install", "--root", tmp_path).stdout
     latencyd("uninstall", "--root", tmp_path)
     assert files(tmp_path) == {"etc/latencyd/rig.toml"}
     assert "not installed" in latencyd("uninstall", "--root", tmp_path).stdout

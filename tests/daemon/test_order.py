@@ -75,7 +75,7 @@ def test_targets_are_the_clients_own_unless_the_profile_lists_them():
 
 
 @pytest.mark.parametrize("how", ["window", "pid"])
-def test_a_window_that_is_not_a_listed_target_gets_no_press(serve, desk, how):
+def test_a_window_that_is_not_a_listed_target_gets_no_press(desk, serve, how):
     other = desk.bystander()
     other.focus()
     target = {"window": "bystander", "pid": os.getpid()}[how]
@@ -92,7 +92,7 @@ def test_refusals_reach_the_client_before_its_game_starts(serve, tmp_path):
     assert not flag.exists()
 
 
-def test_the_daemon_runs_no_command_that_a_client_names(serve, desk, tmp_path):
+def test_the_daemon_runs_no_command_that_a_client_names(desk, serve, tmp_path):
     daemon, flag = serve(display=desk.address.display), tmp_path / "started"
     _, reply = daemon.send("POST", "/v1/measurements", {"launched": ["touch", str(flag)]})
     with reply:
@@ -103,7 +103,7 @@ def test_the_daemon_runs_no_command_that_a_client_names(serve, desk, tmp_path):
     assert not flag.exists()
 
 
-def test_the_stamp_path_in_a_games_environment_is_not_opened(serve, desk):
+def test_the_stamp_path_in_a_games_environment_is_not_opened(desk, serve):
     game, daemon = desk.start_game(), serve(display=desk.address.display)
     body = {"pids": [game.pid], "options": {"mode": "reflex"}}
     with daemon.send("POST", "/v1/measurements", body)[1] as reply:
@@ -117,7 +117,7 @@ def test_the_stamp_path_in_a_games_environment_is_not_opened(serve, desk):
         assert "not a regular file" in event(reply, "finished")["error"]["cause"]
 
 
-def test_the_daemons_own_cookie_opens_no_display_that_a_client_names(serve, desk):
+def test_the_daemons_own_cookie_opens_no_display_that_a_client_names(desk, serve):
     game, daemon = desk.start_game(), serve()
     body = {"pids": [game.pid], "display": desk.address.display, "options": {"duration": 0.2}}
     with daemon.send("POST", "/v1/measurements", body)[1] as reply:

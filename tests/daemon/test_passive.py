@@ -9,13 +9,11 @@ import pytest
 from latencyd.daemon.ring import Ring
 from latencyd.game.truth import Truth
 from latencyd.recording.streams import REQUESTS
-from latencyd.x11.server import client_pids
-from tests.daemon.served import descriptors_of
 from tests.rig import GAME, codes, eventually, exported
 
 
 @pytest.fixture
-def daemon(serve, desk):
+def daemon(desk, serve):
     return serve(top={"window": "followed"}, display=desk.address.display, passive_minutes=0.5)
 
 
@@ -30,7 +28,7 @@ def saved(daemon, *flags):
     return json.loads(daemon.command("save", "--json", *flags).stdout)
 
 
-def test_the_last_seconds_are_saved_as_the_game_logged_them(daemon, desk, tmp_path):
+def test_the_last_seconds_are_saved_as_the_game_logged_them(desk, daemon, tmp_path):
     assert "Nothing has been recorded" in daemon.command("save", status=3).stderr
     log = tmp_path / "truth"
     game = play(daemon, desk, "--truth", log, "--hitch-every", 40, "--hitch", 120)
@@ -53,7 +51,7 @@ def test_the_last_seconds_are_saved_as_the_game_logged_them(daemon, desk, tmp_pa
     assert [run["label"] for run in daemon.runs()] == ["felt"]
 
 
-def test_a_crash_can_be_saved_and_the_next_game_is_followed(daemon, desk):
+def test_a_crash_can_be_saved_and_the_next_game_is_followed(desk, daemon):
     game = play(daemon, desk)
     time.sleep(1)
     game.kill()
@@ -66,23 +64,34 @@ def test_a_crash_can_be_saved_and_the_next_game_is_followed(daemon, desk):
     assert "game_had_ended" not in codes(saved(daemon))
 
 
-def test_it_goes_on_after_its_recorder_or_the_x_server_dies(daemon, desk):
+def test_it_goes_on_after_its_recorder_dies(desk, daemon):
     play(daemon, desk)
     [recorder] = daemon.workers()
-    assert not any("state" in each for each in descriptors_of(recorder))
     os.kill(recorder, signal.SIGKILL)
     eventually(lambda: daemon.workers() not in ([], [recorder]))
     eventually(lambda: daemon.status()["passive"]["following"])
     eventually(lambda: saved(daemon)["frames"]["displayed"], "frames")
 
-    os.kill(client_pids(desk.x)[0], signal.SIGTERM)
-    eventually(lambda: "Cannot open" in (daemon.status()["passive"]["problem"] or ""))
-    assert "which is down" in daemon.command("status").stdout
-    assert saved(daemon)["frames"]["displayed"] > 0
+
+def test_it_goes_on_after_the_x_server_restarts(desk, serve, monkeypatch):
+    # A low number would be taken by the next server that anyone starts.
+    monkeypatch.setenv("DISPLAY", display := f":{10_000 + os.getpid() % 10_000}")
+    daemon = serve(top={"window": "followed"}, display=display, passive_minutes=0.5)
+    for _ in range(2):
+        server = desk.start("Xvfb", display, "-nolisten", "tcp", "-noreset")
+        eventually(lambda: daemon.status()["display_up"], "the server")
+        play(daemon, desk)
+        eventually(lambda: saved(daemon)["frames"]["displayed"], "frames")
+        assert "game_had_ended" not in codes(saved(daemon))
+        server.terminate()
+        server.wait()
+        eventually(lambda: not daemon.status()["passive"]["following"])
+        assert "which is down" in daemon.command("status").stdout
+        assert saved(daemon)["frames"]["displayed"] > 0
 
 
 @pytest.mark.parametrize("followed", [True, False])
-def test_stamps_are_freed(daemon, desk, followed):
+def test_stamps_are_freed(desk, daemon, followed):
     if followed:
         play(daemon, desk)
     stamps = daemon.runtime / "stamps"

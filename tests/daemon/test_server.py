@@ -15,9 +15,9 @@ import time
 import pytest
 
 from latencyd.x11.server import client_pids
-from tests.daemon.served import ENDLESS, descriptors_of, event
+from tests.daemon.served import descriptors_of, event
 from tests.gpu import standin
-from tests.rig import GAME, eventually, latencyd, report
+from tests.rig import GAME, eventually, has_begun, latencyd, report
 
 
 def patched(code):
@@ -76,7 +76,7 @@ def test_the_watchdog_is_fed_by_the_work_loop_alone(serve, tmp_path, monkeypatch
         daemon.process.kill()
 
 
-def test_one_at_a_time_with_a_bounded_queue(serve, desk):
+def test_one_at_a_time_with_a_bounded_queue(desk, serve):
     desk.start_game()
     daemon = serve(display=desk.address.display, queue=2)
     body = {"options": {"window": "latencyd game"}}
@@ -140,11 +140,15 @@ def nvml(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("victim", ["client", "worker", "daemon", "daemon politely"])
-def test_whoever_dies_keys_and_clocks_are_released(nvml, serve, desk, victim):
+def test_whoever_dies_keys_and_clocks_are_released(nvml, desk, serve, victim):
     daemon = serve()
     earlier = daemon.quick_run()
     game = desk.start_game()
-    client = desk.start_measuring("--daemon", daemon.socket, *ENDLESS, "--boost", "--pid", game.pid)
+    script = desk.folder / "script"
+    script.write_text("key a 200\n")
+    flags = ("--mode", "reflex", "--script", script, "--boost", "--pid", game.pid)
+    client = desk.start_measuring("--daemon", daemon.socket, *flags)
+    eventually(lambda: sum(map(has_begun, (daemon.state / "runs").iterdir())) == 2, "the start")
     eventually(desk.keys_down, "a press")
     assert nvml.mode() == standin.PREFER_MAXIMUM
     pid = {"client": client.pid, "worker": daemon.workers()[0]}.get(victim, daemon.process.pid)
@@ -161,11 +165,12 @@ def test_whoever_dies_keys_and_clocks_are_released(nvml, serve, desk, victim):
         assert daemon.process.wait() == (0 if "politely" in victim else -signal.SIGKILL)
         daemon.start()
     daemon.idle()
-    assert report(daemon.state / "runs" / daemon.runs()[-1]["id"])["display"] == earlier["display"]
+    cut, whole = (report(daemon.state / "runs" / run["id"]) for run in daemon.runs())
+    assert (cut["complete"], whole["display"]) == (False, earlier["display"])
     assert daemon.quick_run()["complete"]
 
 
-def test_a_frozen_x_server_does_not_block_the_queue(serve, desk):
+def test_a_frozen_x_server_does_not_block_the_queue(desk, serve):
 
     daemon = serve(command=patched("import latencyd.daemon.jobs as jobs; jobs._TO_END_S = 1"))
     server = client_pids(desk.x)[0]
