@@ -40,7 +40,7 @@ def run(args: argparse.Namespace) -> int:
     paths = find_recordings(given)
     single = len(given) == 1 and not is_collection(given[0])
     overlay = args.html and len(paths) <= _MOST_OVERLAID
-    summaries, rigs, plots = [], [], []
+    summaries, plots = [], []
     # One run at a time is in memory.
     for path in paths:
         analysis = open_analysis(path, args.section, args.swap_chain)
@@ -49,8 +49,9 @@ def run(args: argparse.Namespace) -> int:
             from latencyd.analysis.lows import lows_by_rule
 
             summaries[-1]["lows"] = lows_by_rule(analysis)
-        description = analysis.recording.description
-        rigs.append(description.get("rig") or description.get("machine", {}).get("host"))
+        if not single:
+            facts = analysis.recording.description
+            summaries[-1]["rig"] = facts.get("rig") or facts.get("machine", {}).get("host")
         if overlay:
             from latencyd.report.plots import plot_data
 
@@ -66,7 +67,7 @@ def run(args: argparse.Namespace) -> int:
 
         trend = len(paths) > _MOST_OVERLAID or any(map(is_collection, given))
         with creating(args.html, paths) as file:
-            write_page(file, summaries, plots, rigs if trend else None)
+            write_page(file, summaries, plots, trend)
         print(f"Wrote {printable(str(args.html))}", file=sys.stderr)
     if args.json:
         print_json(summaries[0] if single else _with_labels(summaries))

@@ -1,12 +1,12 @@
 """Budget files, in TOML."""
 
-import tomllib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from latencyd.analysis.budget import KINDS, Budget, Limit, suggestion
 from latencyd.errors import UsageError
+from latencyd.formats.toml import read_toml
 
 MAX_BYTES = 1 << 16
 _SETTINGS: dict[str, tuple[str, tuple[type, ...]]] = {
@@ -18,16 +18,11 @@ _SETTINGS: dict[str, tuple[str, tuple[type, ...]]] = {
 
 
 def read_budget(path: Path) -> Budget:
+    document = read_toml(path, MAX_BYTES)
     try:
-        with path.open("rb") as file:
-            text = file.read(MAX_BYTES + 1)
-        if len(text) > MAX_BYTES:
-            raise ValueError(f"it is larger than {MAX_BYTES >> 10} KiB")
-        return _budget(tomllib.loads(text.decode("utf-8-sig")))
-    except OSError as error:
-        raise UsageError(f"Cannot read the budget {path}: {error.strerror}.") from error
-    except (ValueError, RecursionError) as error:
-        raise UsageError(f"Cannot read the budget {path}: {error}.") from error
+        return _budget(document)
+    except RecursionError:
+        raise UsageError(f"The budget {path} has a name with too many dots.") from None
     except UsageError as error:
         raise UsageError(f"The budget {path} {error.cause}", error.remedy) from None
 

@@ -17,9 +17,11 @@ _BETWEEN_RUNS_S = 1
 
 
 def read(file: BinaryIO, head: bytes, wanted: SwapChain | None) -> Import:
-    text = head + file.read(MAX_BYTES)
-    if len(text) > MAX_BYTES:
-        raise UsageError(f"it is larger than {MAX_BYTES >> 20} MiB, the limit for JSON.")
+    text = bytearray(head)
+    while more := file.read(1 << 20):
+        text += more
+        if len(text) > MAX_BYTES:
+            raise UsageError(f"it is larger than {MAX_BYTES >> 20} MiB, the limit for JSON.")
     try:
         document = _by_key(json.loads(text))
     except (ValueError, RecursionError) as error:

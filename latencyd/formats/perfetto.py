@@ -1,7 +1,7 @@
 """A Perfetto trace: stages as slices, and a flow from each press to its flip.
 
-An hour of frames is tens of millions of packets. So one packet of each kind is encoded with numbers
-of fixed width, and numpy fills in copies of it. Field numbers are those of Perfetto's
+An hour of frames is tens of millions of packets. So numbers are written at a fixed width, and numpy
+lays out thousands of like packets as the rows of one array. Field numbers are those of Perfetto's
 protos/perfetto/trace: trace_packet.proto and track_event/*.proto.
 """
 
@@ -10,11 +10,10 @@ from typing import BinaryIO
 
 import numpy as np
 
-from latencyd.analysis.arrays import NONE, Floats, Ints, in_order, take
+from latencyd.analysis.arrays import NONE, Floats, Ints, in_order
 from latencyd.analysis.stages import path_stages
 from latencyd.analysis.summary import Analysis
 from latencyd.analysis.timeline import Frames
-from latencyd.formats.tables import BATCH_ROWS
 
 _TRACE_PACKET = 1
 _TIMESTAMP, _SEQUENCE, _TRACK_EVENT, _TRACK_DESCRIPTOR = 8, 10, 11, 60
@@ -27,6 +26,10 @@ _ROOT = 1
 _WIDE = 9
 """Bytes in a padded varint, which holds 63 bits."""
 _MOST_LANES = 64
+_AT_ONCE = 8192
+
+Part = bytes | np.ndarray
+"""Bytes that every packet has, or a row of bytes for each packet."""
 
 
 def _varint(value: int) -> bytes:
@@ -40,16 +43,32 @@ def _field(number: int, value: int | str | bytes) -> bytes:
     return _varint(number << 3 | 2) + _varint(len(data)) + data
 
 
-def _fixed64(number: int, value: int) -> bytes:
-    return _varint(number << 3 | 1) + value.to_bytes(8, "little")
-
-
-def _padded(values: Ints) -> np.ndarray:
-    """A row of _WIDE bytes for each value."""
+def _numbers(number: int, values: Ints) -> list[Part]:
+    """A field of varints, padded to one width."""
     digits = np.empty((len(values), _WIDE), np.uint8)
     for place in range(_WIDE):
-        digits[:, place] = values >> 7 * place & 127 | (128 if place < _WIDE - 1 else 0)
-    return digits
+        digits[:, place] = values >> 7 * place
+    digits |= 128
+    digits[:, -1] &= 127
+    return [_varint(number << 3), digits]
+
+
+def _flows(number: int, ids: Ints) -> list[Part]:
+    return [_varint(number << 3 | 1), ids.astype("<u8").view(np.uint8).reshape(-1, 8)]
+
+
+def _message(number: int, *parts: Part) -> list[Part]:
+    size = sum(len(part) if isinstance(part, bytes) else part.shape[1] for part in parts)
+    return [_varint(number << 3 | 2) + _varint(size), *parts]
+
+
+def _frame(numbers: Ints) -> list[Part]:
+    name = _field(_ANNOTATION_NAME, "frame")
+    return _message(_ANNOTATION, name, *_numbers(_ANNOTATION_INT, numbers))
+
+
+def _batches(rows: np.ndarray) -> Iterator[np.ndarray]:
+    return (rows[start : start + _AT_ONCE] for start in range(0, len(rows), _AT_ONCE))
 
 
 class _Trace:
@@ -67,42 +86,29 @@ class _Trace:
         self._describe(identity + _field(_PARENT, _ROOT) + _field(_RANK, self.tracks))
         return self.tracks
 
-    def packets(
-        self, track: int, kind: int, time: Floats, more: bytes = b"", frame: Ints | None = None
-    ) -> np.ndarray:
-        """A row of bytes for each time. The frame's number and then the time come last."""
-        event = _field(_TYPE, kind) + _field(_TRACK, track) + more
-        if frame is not None:
-            number = _varint(_ANNOTATION_INT << 3) + bytes(_WIDE)
-            event += _field(_ANNOTATION, _field(_ANNOTATION_NAME, "frame") + number)
-        stamp = _varint(_TIMESTAMP << 3) + bytes(_WIDE)
-        packet = _field(_TRACE_PACKET, _field(_SEQUENCE, 1) + _field(_TRACK_EVENT, event) + stamp)
-        rows = np.tile(np.frombuffer(packet, np.uint8), (len(time), 1))
-        rows[:, -_WIDE:] = _padded(np.rint(time).astype(np.int64) + self.origin_ns)
-        if frame is not None:
-            rows[:, -len(stamp) - _WIDE : -len(stamp)] = _padded(frame)
-        return rows
+    def _packet(self, track: int, kind: int, time: Floats, *more: Part) -> list[Part]:
+        stamp = _numbers(_TIMESTAMP, np.rint(time).astype(np.int64) + self.origin_ns)
+        event = _message(_TRACK_EVENT, _field(_TYPE, kind) + _field(_TRACK, track), *more)
+        return _message(_TRACE_PACKET, _field(_SEQUENCE, 1), *stamp, *event)
 
-    def instants(
-        self, track: int, name: str, time: Floats, frame: Ints | None = None, more: bytes = b""
-    ) -> None:
-        for start in range(0, len(time), BATCH_ROWS):
-            rows = slice(start, start + BATCH_ROWS)
-            numbers = None if frame is None else frame[rows]
-            event = _field(_NAME, name) + more
-            self.file.write(self.packets(track, _INSTANT, time[rows], event, numbers).tobytes())
+    def _write(self, count: int, parts: list[Part]) -> None:
+        columns = [np.frombuffer(p, np.uint8) if isinstance(p, bytes) else p for p in parts]
+        rows = np.hstack([np.broadcast_to(each, (count, each.shape[-1])) for each in columns])
+        self.file.write(rows.tobytes())
+
+    def instants(self, track: int, name: str, time: Floats, *more: Part) -> None:
+        self._write(len(time), self._packet(track, _INSTANT, time, _field(_NAME, name), *more))
 
     def slices(self, name: str, start: Floats, end: Floats, frame: Ints) -> None:
         """Slices on one track must not overlap, so frames in flight take turns on several."""
         still_open = np.arange(len(start)) - np.searchsorted(in_order(end), start, "right")
         lanes = int(np.clip(still_open.max() + 1, 1, _MOST_LANES))
-        del still_open
         for lane in range(lanes):
             track = self.track(name)
-            for first in range(lane, len(start), lanes * BATCH_ROWS):
-                rows = slice(first, first + lanes * BATCH_ROWS, lanes)
-                opens = self.packets(track, _BEGIN, start[rows], _field(_NAME, name), frame[rows])
-                self.file.write(np.hstack([opens, self.packets(track, _END, end[rows])]).tobytes())
+            for rows in _batches(np.arange(lane, len(start), lanes)):
+                about = _field(_NAME, name), *_frame(frame[rows])
+                opens = self._packet(track, _BEGIN, start[rows], *about)
+                self._write(len(rows), opens + self._packet(track, _END, end[rows]))
 
 
 def write_trace(analysis: Analysis, file: BinaryIO) -> None:
@@ -123,10 +129,12 @@ def write_trace(analysis: Analysis, file: BinaryIO) -> None:
         rows = counted[(end > start)[counted]]
         if len(rows):
             trace.slices(name, start[rows], end[rows], frames.number[rows])
-    if timeline.source is None and "present_start" in frames.stages:
-        rows = counted[~np.isnan(frames.swap[counted])]
-        trace.instants(trace.track("swap calls"), "swap", frames.swap[rows], frames.number[rows])
-    _flips(trace, analysis, flows)
+    if timeline.source is not None:
+        _flips(trace, analysis, flows)
+        return
+    track = trace.track("swap calls")
+    for rows in _batches(counted[~np.isnan(frames.swap[counted])]):
+        trace.instants(track, "swap", frames.swap[rows], *_frame(frames.number[rows]))
 
 
 def _spans(frames: Frames) -> Iterator[tuple[str, Floats, Floats]]:
@@ -140,44 +148,38 @@ def _spans(frames: Frames) -> Iterator[tuple[str, Floats, Floats]]:
             yield "swap" if stem == "present" else stem, start, frames.stages[f"{stem}_end"]
 
 
-def _presses(trace: _Trace, analysis: Analysis) -> dict[float, list[int]]:
-    """Returns the flows that end at each screen time."""
-    presses = analysis.presses
-    rows = presses.measured(analysis.timeline)
-    tracks = {
-        device: trace.track(f"{device} presses") for device in sorted({*presses.device[rows]})
-    }
-    flows: dict[float, list[int]] = {}
-    for flow, row in enumerate(rows, 1):
-        name, more = f"{presses.device[row]} press", b""
-        if not np.isnan(presses.screen[row]):
-            flows.setdefault(presses.screen[row], []).append(flow)
-            more = _fixed64(_FLOW, flow)
-        elif not presses.answered[row]:
-            name += " (unanswered)"
-        trace.instants(tracks[presses.device[row]], name, presses.time[row : row + 1], more=more)
-    return flows
+def _presses(trace: _Trace, analysis: Analysis) -> Ints:
+    """Returns the presses at which a flow begins. Its id is the press's row plus one."""
+    presses, timed = analysis.presses, ~np.isnan(analysis.presses.screen)
+    measured = presses.measured(analysis.timeline)
+    for device in sorted({*presses.device[measured]}):
+        track, own = trace.track(f"{device} presses"), measured[presses.device[measured] == device]
+        for rows in _batches(own[timed[own]]):
+            trace.instants(track, f"{device} press", presses.time[rows], *_flows(_FLOW, rows + 1))
+        trace.instants(track, f"{device} press, not timed", presses.time[own[~timed[own]]])
+    return measured[timed[measured]]
 
 
-def _flips(trace: _Trace, analysis: Analysis, flows: dict[float, list[int]]) -> None:
-    timeline = analysis.timeline
-    if timeline.source is None:
-        return
-    shown = timeline.shown
+def _flips(trace: _Trace, analysis: Analysis, presses: Ints) -> None:
+    timeline, shown = analysis.timeline, analysis.timeline.shown
     track = trace.track(f"screen ({timeline.source})")
-    plain = np.zeros(len(shown.time), bool)
-    for rows in timeline.slices(shown.at):
-        plain[rows] = ~np.isnan(shown.time[rows])
-    number = take(timeline.frames.number, shown.frame, NONE)
+    by_time = np.argsort(shown.time, kind="stable")
+    flip = by_time[np.searchsorted(shown.time[by_time], analysis.presses.screen[presses])]
+    ids = presses[np.argsort(flip, kind="stable")] + 1
+    count = np.bincount(flip, minlength=len(shown.time))
+    first = np.cumsum(count) - count
     # A press's flip is written even if it comes after the end of the span.
-    for row in np.flatnonzero(np.isin(shown.time, list(flows))):
-        ends = b"".join(_fixed64(_TERMINATING_FLOW, f) for f in flows.pop(shown.time[row], []))
-        one = slice(row, row + 1)
-        trace.instants(
-            track, "flip", shown.time[one], number[one] if number[row] >= 0 else None, ends
-        )
-        plain[row] = False
-    matched = plain & (shown.frame != NONE)
-    trace.instants(track, "flip", shown.time[matched], number[matched])
-    trace.instants(track, "flip", shown.time[plain & ~matched])
-    trace.instants(track, "dropped", timeline.pick(timeline.dropped_at, timeline.dropped_at))
+    wanted = count > 0
+    for span in timeline.slices(shown.at):
+        wanted[span] = ~np.isnan(shown.time[span])
+
+    # Packets are alike if they end as many flows, and all have a frame or all have none.
+    kind = 2 * count + (shown.frame != NONE)
+    for each in np.unique(kind[wanted]).tolist():
+        for rows in _batches(np.flatnonzero(wanted & (kind == each))):
+            more = _frame(timeline.frames.number[shown.frame[rows]]) if each % 2 else []
+            for index in range(each // 2):
+                more += _flows(_TERMINATING_FLOW, ids[first[rows] + index])
+            trace.instants(track, "flip", shown.time[rows], *more)
+    for times in _batches(timeline.pick(timeline.dropped_at, timeline.dropped_at)):
+        trace.instants(track, "dropped", times)

@@ -45,16 +45,17 @@ def timed_by(summary: Block) -> str:
 
 
 def by_label(summaries: list[Block]) -> list[Block]:
-    """Runs that were timed in different ways are never pooled, whatever their labels."""
+    """Runs of different rigs, or timed in different ways, are never pooled, whatever their labels."""
     groups = defaultdict(list)
     for summary in summaries:
         refresh = summary["refresh_hz"] and round(summary["refresh_hz"])
         unlabelled = summary["path"] and Path(summary["path"]).absolute().parent
         key = run_name(summary), timed_by(summary), summary["injector"], refresh
-        groups[*key, None if summary["label"] else unlabelled].append(summary)
+        groups[*key, summary.get("rig"), None if summary["label"] else unlabelled].append(summary)
     return [
         {
             "label": label,
+            "rig": rig,
             "screen_source": runs[0]["screen_source"],
             "injector": injector,
             "refresh_hz": refresh,
@@ -62,7 +63,7 @@ def by_label(summaries: list[Block]) -> list[Block]:
             "figures": _pooled(runs),
             "warnings": list(dict.fromkeys(w["code"] for run in runs for w in run["warnings"])),
         }
-        for (label, _, injector, refresh, _), runs in groups.items()
+        for (label, _, injector, refresh, rig, _), runs in groups.items()
     ]
 
 
@@ -102,8 +103,12 @@ def label_sheet(summaries: list[Block]) -> Sheet:
         parts = timed_by(group), hz, group["injector"] if several else None
         return ", ".join(filter(None, parts))
 
+    def name(group: Block) -> str:
+        several = len({each["rig"] for each in groups}) > 1
+        return f"{group['label']} on {group['rig']}" if several and group["rig"] else group["label"]
+
     rows = [
-        [group["label"], timing(group), str(len(group["runs"]))]
+        [name(group), timing(group), str(len(group["runs"]))]
         + [cell(group, title) for title in titles]
         for group in groups
     ]
@@ -114,7 +119,7 @@ def label_sheet(summaries: list[Block]) -> Sheet:
         notes.append("Rows with different screen times measure different moments.")
     for group in groups:
         if group["warnings"]:
-            notes.append(f"Warnings for {group['label']}: {', '.join(group['warnings'])}.")
+            notes.append(f"Warnings for {name(group)}: {', '.join(group['warnings'])}.")
     title = f"{len(summaries)} runs" if len(summaries) > 1 else "1 run"
     return Sheet(title, ["label", "screen times", "runs", *titles], rows, notes, left=2)
 

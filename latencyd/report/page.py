@@ -17,10 +17,8 @@ from latencyd.report.text import printable
 _TRENDS = {"fps": "Frame rate, fps", "1% low": "1% low, fps", "p99 ms": "Frame time p99, ms"}
 
 
-def write_page(
-    file: BinaryIO, summaries: list[Block], plots: list[Block], rigs: list[str | None] | None
-) -> None:
-    """`plots` are for the runs that are drawn in full. With `rigs`, the page has the trend."""
+def write_page(file: BinaryIO, summaries: list[Block], plots: list[Block], trend: bool) -> None:
+    """`plots` are for the runs that are drawn in full."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "web"),
         autoescape=True,
@@ -32,7 +30,7 @@ def write_page(
     # Stages are drawn in the order in which they are listed.
     environment.policies["json.dumps_kwargs"] = {}
     if plots and len({str(summary["started"])[:10] for summary in summaries}) == 1:
-        rigs = None  # Runs of one day that are drawn in full have no trend to add.
+        trend = False  # Runs of one day that are drawn in full have no trend to add.
     names = [run_name(summary) for summary in summaries[: len(plots)]]
     if len(set(names)) < len(names):
         names = [f"{name} ({letter})" for name, letter in zip(names, "AB", strict=True)]
@@ -45,13 +43,13 @@ def write_page(
         "runs": [
             run["plot"] | {"name": run["name"], "stages": _stages(run["summary"])} for run in runs
         ],
-        "trends": _trends(summaries, rigs) if rigs else {},
+        "trends": _trends(summaries) if trend else {},
     }
     parts = environment.get_template("page.html").generate(
         title=" and ".join(names) or f"{len(summaries)} runs",
         runs=runs,
         sheet=label_sheet(summaries) if len(summaries) > 1 else None,
-        undated=sum(not summary["started"] for summary in summaries) if rigs else 0,
+        undated=sum(not summary["started"] for summary in summaries) if trend else 0,
         unlike=len({timed_by(summary) for summary in summaries}) > 1,
         data=data,
         low_note=LOW_NOTE,
@@ -133,11 +131,11 @@ def _stages(summary: Block) -> dict[str, dict[str, float]]:
     }
 
 
-def _trends(summaries: list[Block], rigs: list[str | None]) -> Block:
+def _trends(summaries: list[Block]) -> Block:
     """For each figure and line, the values of each day. Set-ups that differ get separate lines."""
     parts = [
-        (rig or "unnamed rig", summary["label"], timed_by(summary))
-        for summary, rig in zip(summaries, rigs, strict=True)
+        (summary["rig"] or "unnamed rig", summary["label"], timed_by(summary))
+        for summary in summaries
     ]
     differing = [0] + [index for index in (1, 2) if len({each[index] for each in parts}) > 1]
     days: Any = defaultdict(lambda: defaultdict(lambda: defaultdict(list)))

@@ -69,7 +69,8 @@ def test_a_budget_that_holds(check):
         (HOLDS + 'section = "fight"', "above the first table"),
         ('section = "fight"\n' + HOLDS, "no section 'fight'"),
         ("[max]\n", "sets no limit"),
-        ("[max", "Cannot read the budget"),
+        ("[max", "not valid TOML"),
+        ("[max]\n" + "a." * 2000 + "a = 1", "too many dots"),
         (REGRESSION, "needs a baseline"),
     ],
 )

@@ -27,7 +27,7 @@ def run(tmp_path):
     """Three frames are in flight. Frame 41 is dropped with a press in it, and one press is lost."""
     stages = {"sim_start": STEP, "sim_end": STEP + 2, "present_start": STEP + 3}
     stages |= {"present_end": STEP + 4, "displayed": SCREEN, "=cmd": STEP + 1}
-    presses = [(197, 20, 0.1), (406, 41, 0.2), (600, None, 0.3)]
+    presses = [(197, 20, 0.1), (406, 41, 0.2), (417, 42, 0.2), (600, None, 0.3)]
     save(record(stages, presses, [(500, "late")], game={"title": HOSTILE}), tmp_path / "run")
     return tmp_path / "run"
 
@@ -53,6 +53,7 @@ def test_csv_holds_absolute_times_and_is_empty_where_unknown(run, capfdbinary):
     ] == [
         ["key", str(ns(197)), "20", str(ns(235))],
         ["key", str(ns(406)), "41", str(ns(455))],
+        ["key", str(ns(417)), "42", str(ns(455))],
         ["key", str(ns(600)), "", ""],
     ]
 
@@ -78,7 +79,7 @@ def test_presentmon_csv_has_its_columns_and_reads_back(run):
     assert rows["MsUntilDisplayed"][39:42].tolist() == [32, 0, 32]
     assert rows["MsBetweenDisplayChange"][39:42].tolist() == [10, 0, 20]
     again = latencyd.open_run(path)
-    assert again.presses()["input_to_screen_ms"].to_pylist() == pytest.approx([38, 49])
+    assert again.presses()["input_to_screen_ms"].to_pylist() == pytest.approx([38, 49, 38])
     assert again.metric("display.frame_time_ms.max") == 20
 
 
@@ -110,7 +111,7 @@ def test_perfettos_library_parses_the_trace(run):
     assert slices["queue", 7] == (ns(73), ns(105))
     assert sum(name == "queue" for name, _ in slices) == 99
     flows = [(starts[flow], ends[flow]) for flow in starts]
-    assert flows == [(ns(197), ns(235)), (ns(406), ns(455))]
+    assert flows == [(ns(197), ns(235)), (ns(406), ns(455)), (ns(417), ns(455))]
     assert sum(event.name == "flip" for each in events.values() for _, event in each) == 99
 
 

@@ -132,6 +132,7 @@ def test_a_folder_gives_the_trend_by_day_and_rig(show, tmp_path):
     page = show(tmp_path / "runs")
     lines = page.locator(".trend").first.evaluate("(e) => e.data.filter((trace) => trace.line)")
     assert [line["name"] for line in lines] == ["desk", "laptop"]
+    assert page.locator(".labels td:first-child").last.text_content() == "laptop3 on laptop"
     assert lines[1]["x"] == ["2026-05-01", "2026-05-02", "2026-05-03"]
     assert lines[1]["y"] == pytest.approx([56.7, 61.7, 66.7], abs=1.5)
 
