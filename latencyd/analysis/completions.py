@@ -29,7 +29,7 @@ SCAN_OUT, TEARING, COPY, VIRTUAL = "scan-out", "tearing", "copy", "virtual"
 COMPOSITOR_TICK, HAND_OFF, REMOTE = "compositor-tick", "hand-off", "remote"
 DRAWING, GAME = "drawing", "game"
 
-MODE_FLIP, MODE_SKIP = 1, 2
+MODE_COPY, MODE_FLIP, MODE_SKIP = 0, 1, 2
 # PresentOptionAsync and PresentOptionAsyncMayTear.
 ASYNC_OPTIONS = 0x01 | 0x10
 # These Xwayland releases, 22.1 to 23.2, report a copy that they made as Skip.
@@ -115,8 +115,7 @@ def from_present(
     asked, flagged = _requests(requests, view, windows, window, serial, latest)
     shown = mode != MODE_SKIP
     if server == "xwayland" and display.get("release") in _SKIP_MISUSED:
-        superseded = np.append(~changes(msc)[1:], False)
-        shown |= ~superseded | (flagged & (local_share(mode == MODE_FLIP, 8) == 0))
+        shown |= _misreported(mode, msc, serial, flagged)
 
     unsynced = flagged.copy()
     if asked is None:
@@ -223,6 +222,19 @@ def _checked_arrival(
 def _key(window: np.ndarray, serial: np.ndarray) -> Ints:
     key: Ints = window.astype(np.int64) << 32 | serial
     return key
+
+
+def _misreported(mode: np.ndarray, msc: np.ndarray, serial: Ints, unsynced: Flags) -> Flags:
+    """The Skips of an old Xwayland that are really copies."""
+    if (mode == MODE_COPY).any():
+        return np.zeros(len(mode), bool)  # Without a GPU it uses other code, which is right.
+    # A frame that was replaced can complete before or after the one that replaced it.
+    starts = np.flatnonzero(changes(msc))
+    refresh = np.cumsum(changes(msc)) - 1
+    newest = serial == np.maximum.reduceat(serial, starts)[refresh]
+    flipped = np.logical_or.reduceat(mode == MODE_FLIP, starts)[refresh]
+    copies: Flags = ~flipped & (newest | unsynced)
+    return copies
 
 
 def _looks_unsynced(msc: np.ndarray, delay: Floats) -> Flags:

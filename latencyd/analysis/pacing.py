@@ -122,6 +122,8 @@ def _on_grid(refreshes: Floats) -> bool:
 def evident_cap_hz(timeline: Timeline) -> float | None:
     """A steady rate that neither the refresh nor the game's own work explains."""
     frames = timeline.frames
+    if 100 * len(timeline.gaps) > len(frames.at):
+        return None  # The rate of a file's samples is not the game's.
     start = frames.step if "sim_start" in frames.stages else frames.stage("present_start")
     if not frames.stages:
         start = frames.screen

@@ -122,8 +122,7 @@ class Analysis:
     def _block(self, part: Timeline) -> Block:
         recording = self.recording
         given_cap = recording.description.get("options", {}).get("cap")
-        sampled = recording.description.get("counts", {}).get("presented", 0) is None
-        cap_hz = given_cap or (None if sampled else evident_cap_hz(part))
+        cap_hz = given_cap or evident_cap_hz(part)
         vrr = summarise_vrr(recording, part)
         display = self.display and summarise_cadence(part, self.display)
         present = self.present and summarise_cadence(part, self.present)

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 
 from latencyd.errors import MeasureError, UsageError
+from latencyd.inject.screen import ScreenKeeper
 from latencyd.measure.hands import Hands
 from latencyd.measure.marks import Marks
 from latencyd.measure.options import Options, mark_name
@@ -31,6 +32,10 @@ def no_display() -> MeasureError:
     )
 
 
+def _because(problem: str | None) -> str:
+    return f": {problem}" if problem else ""
+
+
 class Readiness:
     def __init__(
         self, options: Options, subject: Subject, recorder: Recorder, remote: Remote, wayland: bool
@@ -45,7 +50,7 @@ class Readiness:
     def expired(self) -> bool:
         return time.monotonic_ns() > self._deadline_ns
 
-    def await_game(self) -> None:
+    def await_game(self, screen: ScreenKeeper) -> None:
         self._open_stamps()
         if not self._subject.anonymous:
             self._need_stamp_file()
@@ -63,9 +68,9 @@ class Readiness:
                     "The game has no X window whose pixels could be read.",
                     "Run it on Xwayland, or use --mode reflex.",
                 )
-        elif not self._wait("the game to draw", self._draws()):
+        elif not self._wait(f"the game to draw{_because(screen.problem())}", self._draws()):
             raise MeasureError(
-                f"The game drew no frames in {self._options.wait:g} s.",
+                f"The game drew no frames in {self._options.wait:g} s{_because(screen.problem())}.",
                 "Bring it to a moving scene, check that --window names the right window, or "
                 "allow more time with --wait.",
             )

@@ -2,12 +2,12 @@
 
 import os
 import shlex
-import tomllib
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from latencyd.errors import UsageError
+from latencyd.formats.toml import read_toml
 from latencyd.measure.options import Options
 
 SYSTEM_PROFILE = Path("/etc/latencyd/rig.toml")
@@ -48,16 +48,9 @@ def find_rig(path: Path | None = None) -> Rig:
 
 
 def load_rig(path: Path) -> Rig:
+    document = read_toml(path, MAX_PROFILE_BYTES)
     try:
-        with path.open("rb") as file:
-            data = file.read(MAX_PROFILE_BYTES + 1)
-        if len(data) > MAX_PROFILE_BYTES:
-            raise UsageError(f"It is larger than {MAX_PROFILE_BYTES // 1024} KiB.")
-        return _rig(path, tomllib.loads(data.decode("utf-8-sig")))
-    except OSError as error:
-        raise UsageError(f"Cannot read {path}: {error.strerror}.") from error
-    except (ValueError, RecursionError) as error:
-        raise UsageError(f"{path} is not valid TOML in UTF-8: {error}.") from error
+        return _rig(path, document)
     except UsageError as error:
         raise UsageError(f"{path}: {error.cause}", error.remedy) from error
 
@@ -65,7 +58,10 @@ def load_rig(path: Path) -> Rig:
 def _rig(path: Path, document: dict[str, Any]) -> Rig:
     settings = {key.lower().replace("-", "_"): value for key, value in document.items()}
     service, command = settings.pop("service", {}), settings.pop("command", [])
-    command = shlex.split(command) if isinstance(command, str) else command
+    try:
+        command = shlex.split(command) if isinstance(command, str) else command
+    except ValueError as error:
+        raise UsageError(f"command: {error}.") from error
     if not isinstance(command, list) or not all(isinstance(word, str) for word in command):
         raise UsageError("command must be text, or a list of texts.")
     if not isinstance(service, dict):

@@ -139,7 +139,7 @@ class Session:
         self._recorder = Recorder(sink, capture, self._check)
         display = capture.display if capture else None
         sink.describe(display=capture.facts if capture else {"server": None})
-        screen = ScreenKeeper(display)
+        self._screen = screen = ScreenKeeper(display)
         stack.callback(screen.close)
         if not capture or capture.facts["server"] in ("xorg", "xwayland"):
             from latencyd.probes.drm import DrmProbe
@@ -161,7 +161,7 @@ class Session:
         ready = Readiness(
             self._options, self._subject, self._recorder, self._remote, self._place.wayland
         )
-        ready.await_game()
+        ready.await_game(self._screen)
         if self._hold:
             self._hold.engage()
         self._add_probe(stack, GpuProbe(self._sink, self._subject.pids))
@@ -183,7 +183,7 @@ class Session:
                 self._sink.warn(
                     "splash_screen", "The game opened a larger window, and the run began again."
                 )
-                ready.await_game()
+                ready.await_game(self._screen)
                 if self._hands:
                     ready.await_focus(self._hands)
 

@@ -59,7 +59,7 @@ def display() -> Iterator[Environment]:
 
 @contextlib.contextmanager
 def running(*command: object, **options: Any) -> Iterator[subprocess.Popen[bytes]]:
-    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    quiet: dict[str, Any] = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     with subprocess.Popen(list(map(str, command)), **quiet | options) as process:
         try:
             yield process

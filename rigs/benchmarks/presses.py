@@ -45,7 +45,7 @@ def spread(folder: Path) -> Iterator[Row]:
 
 def time_to_precision(folder: Path) -> Iterator[Row]:
     seconds: dict[str, list[float]] = {"even": [], "random": []}
-    presses: dict[str, list[int]] = {"even": [], "random": []}
+    presses: dict[str, list[float]] = {"even": [], "random": []}
     for index in range(3):
         for gaps in seconds:
             flags = ("--mode", "reflex", "--precision", 0.5, "--presses", 5000, "--gaps", gaps)

@@ -5,7 +5,7 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from rigs.benchmarks.common import LATENCYD, Row
@@ -59,7 +59,7 @@ def an_hour(folder: Path) -> Iterator[Row]:
     _make("run", _HOUR_FRAMES // 10, tenth)
     size_mib = sum(file.stat().st_size for file in hour.iterdir()) / 2**20
     (budget := folder / "budget.toml").write_text('[max]\n"display.frame_time_ms.p99" = 100\n')
-    commands = {
+    commands: dict[str, Callable[[Path], list[object]]] = {
         "report": lambda run: ["report", run],
         "compare": lambda run: ["compare", run, run],
         "check": lambda run: ["check", run, "--budget", budget],

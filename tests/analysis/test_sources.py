@@ -95,6 +95,17 @@ def test_old_xwayland_calls_a_copy_skip(release, displayed):
     assert made.analysis().timeline.shown.time.size == displayed
 
 
+@pytest.mark.parametrize("mode", [COPY, FLIP, SKIP])
+def test_on_old_xwayland_a_real_skip_may_complete_after_its_successor(mode):
+    made = Made("xwayland", release=12_201_009)
+    for serial in (1, 2, 3):
+        made.request(5 * serial, serial)
+    made.flip(10, 1, mode, msc=1)
+    made.flip(20, 3, mode, msc=2)
+    made.flip(21, 2, SKIP, msc=2)
+    assert (made.analysis().timeline.shown.time / 1e6).tolist() == [10, 20]
+
+
 def test_a_completion_that_was_missed_leaves_no_false_hitch():
     made = Made()
     for serial in range(10):
