@@ -34,7 +34,9 @@ _COMPARED = re.compile(
 )
 _DESCRIBED = ("machine", "display", "gpu", "boost", "game", "options", "rig", "imported", "sampled")
 # These differ between any two runs.
-_INCIDENTAL = re.compile(r"(^|\.)(pids?|window|seed|output|label|bystanders|stamps.*|\w*_ns)$")
+_INCIDENTAL = re.compile(
+    r"(^|\.)(pids?|window|seed|stop_game|output|label|bystanders|stamps.*|\w*_ns)$"
+)
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,11 @@ _DEEPEST = 3
 def open_recording(path: Path, swap_chain: SwapChain | None = None) -> Recording:
     """`swap_chain` chooses among a file's chains; a run's windows are left to the analysis."""
     with _reading(path):
-        if is_run(path) or not path.exists() or is_collection(path):
+        if is_collection(path):
+            raise UsageError(
+                f"{path} is not a run.", f"Name one that is in it: {find_recordings([path])[0]}"
+            )
+        if is_run(path) or not path.exists():
             return read_run(path)
         from latencyd.formats.recognise import import_recording
 

@@ -44,13 +44,12 @@ def presentmon_table(analysis: Analysis) -> Iterator[pa.RecordBatch]:
     between_shown[shown.frame[shown.frame != NONE]] = shown.interval[shown.frame != NONE]
 
     game = analysis.recording.description.get("game", {})
+    sync_interval = -1 if timeline.vsync is None else int(timeline.vsync)
     constant = {
         "Application": str(game.get("title") or "game"),
         "ProcessID": str(game.get("pid") or 0),
         "SwapChainAddress": f"0x{0:016X}",
         "Runtime": "Other",
-        "SyncInterval": "-1" if timeline.vsync is None else str(int(timeline.vsync)),
-        "PresentFlags": "0",
     }
     for batch in list(frame_batches(timeline)) or [slice(0, 0)]:
         rows = batch.start + np.flatnonzero(wanted[batch])
@@ -58,6 +57,8 @@ def presentmon_table(analysis: Analysis) -> Iterator[pa.RecordBatch]:
         rows = rows[~np.isnan(between[rows])]
         swap, dropped = frames.swap[rows], frames.fate[rows] == DROPPED
         columns = {k: pa.repeat(arrow_text([v])[0], len(rows)) for k, v in constant.items()}
+        columns["SyncInterval"] = arrow(np.full(len(rows), sync_interval))
+        columns["PresentFlags"] = arrow(np.zeros(len(rows), np.int8))
         columns["Dropped"] = arrow(dropped.astype(np.int8))
         columns["TimeInSeconds"] = real_numbers(swap / SECOND)
         durations = {"MsBetweenPresents": between[rows]}

@@ -45,7 +45,7 @@ def timed_by(summary: Block) -> str:
 
 
 def by_label(summaries: list[Block]) -> list[Block]:
-    """Runs of different rigs, or timed in different ways, are never pooled, whatever their labels."""
+    """Whatever their labels, runs of different rigs or ways of timing are never pooled."""
     groups = defaultdict(list)
     for summary in summaries:
         refresh = summary["refresh_hz"] and round(summary["refresh_hz"])

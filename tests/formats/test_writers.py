@@ -83,6 +83,14 @@ def test_presentmon_csv_has_its_columns_and_reads_back(run):
     assert again.metric("display.frame_time_ms.max") == 20
 
 
+def test_presentmon_csv_of_screen_times_alone_says_that_they_stand_in(tmp_path, capsys):
+    save(record({"displayed": STEP}, display={}), tmp_path / "run")
+    rows = pd.read_csv(export(tmp_path / "run", "--format", "presentmon"))
+    assert (set(rows["MsBetweenPresents"]), set(rows["SyncInterval"])) == ({10}, {-1})
+    assert "MsUntilDisplayed" not in rows
+    assert "only screen times" in capsys.readouterr().err
+
+
 def test_perfettos_library_parses_the_trace(run):
     trace = Trace.FromString(export(run, "--format", "perfetto").read_bytes())
     tracks, events = {}, defaultdict(list)
