@@ -84,7 +84,7 @@ def test_presentmon_csv_has_its_columns_and_reads_back(run):
 
 
 def test_presentmon_csv_of_screen_times_alone_says_that_they_stand_in(tmp_path, capsys):
-    save(record({"displayed": STEP}, display={}), tmp_path / "run")
+    save(record({"sim_start": STEP, "displayed": STEP + 5}, display={}), tmp_path / "run")
     rows = pd.read_csv(export(tmp_path / "run", "--format", "presentmon"))
     assert (set(rows["MsBetweenPresents"]), set(rows["SyncInterval"])) == ({10}, {-1})
     assert "MsUntilDisplayed" not in rows
