@@ -43,7 +43,8 @@ def with_nan(nullable: pa.ChunkedArray) -> Floats:
 
 
 def since(origin_ns: int, time_ns: NDArray[Any]) -> Floats:
-    relative: Floats = (time_ns - origin_ns).astype(np.float64)
+    relative = np.empty(len(time_ns))
+    np.subtract(time_ns, origin_ns, out=relative, dtype=np.int64, casting="unsafe")
     return relative
 
 
@@ -61,7 +62,9 @@ def take(array: NDArray[Any], rows: Ints, missing: float = np.nan) -> NDArray[An
     """`array[rows]`, with `missing` where the row is NONE."""
     if not len(array):
         return np.full(len(rows), missing)
-    return np.where(rows >= 0, array[rows], missing)
+    taken: NDArray[Any] = array[rows].astype(np.result_type(array, missing), copy=False)
+    taken[rows < 0] = missing
+    return taken
 
 
 def steps(array: Floats) -> Floats:
@@ -76,15 +79,24 @@ def changes(array: NDArray[Any]) -> Flags:
     return changed
 
 
+def rises(array: NDArray[Any]) -> bool:
+    return bool((array[1:] > array[:-1]).all())
+
+
 def last_true(flags: Flags) -> Ints:
     """For each place, the nearest true one at or before it."""
-    return np.maximum.accumulate(np.where(flags, np.arange(len(flags)), NONE))
+    places = np.arange(len(flags))
+    places[~flags] = NONE
+    return np.maximum.accumulate(places, out=places)
 
 
 def next_true(flags: Flags) -> Ints:
     """For each place, the nearest true one at or after it."""
-    mirrored = last_true(flags[::-1])[::-1]
-    return np.where(mirrored >= 0, len(flags) - 1 - mirrored, NONE)
+    places = np.arange(len(flags))
+    places[~flags] = len(flags)
+    np.minimum.accumulate(places[::-1], out=places[::-1])
+    places[places == len(flags)] = NONE
+    return places
 
 
 def in_order(times: Floats) -> Floats:
@@ -96,8 +108,11 @@ def in_order(times: Floats) -> Floats:
 
 def local_share(flags: Flags, reach: int) -> Floats:
     """The share of true among each element and `reach` neighbours on either side."""
-    total = np.concatenate([[0], np.cumsum(flags)])
-    index = np.arange(len(flags))
-    low, high = np.maximum(index - reach, 0), np.minimum(index + reach + 1, len(flags))
-    share: Floats = (total[high] - total[low]) / (high - low)
+    width = 2 * reach + 1
+
+    def window_sums(counted: Flags) -> NDArray[np.int32]:
+        total = np.cumsum(np.pad(counted, (reach + 1, reach)), dtype=np.int32)
+        return total[width:] - total[:-width]
+
+    share: Floats = window_sums(flags) / window_sums(np.ones(len(flags), bool))
     return share

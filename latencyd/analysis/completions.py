@@ -212,9 +212,16 @@ def _checked_arrival(
 ) -> Floats:
     """Where we were too busy to see an event arrive, the millisecond in which it was sent."""
     time = since(view.origin_ns, column(sent, "time_ns"))
-    link = join(_key(column(sent, "window"), column(sent, "serial")), time, key, latest)
-    earliest = np.full(len(key), np.nan)
-    earliest[link[link >= 0]] = time[link >= 0]
+    sent_key = _key(column(sent, "window"), column(sent, "serial"))
+    mine = np.isin(sent_key >> 32, key >> 32)
+    time, sent_key, earliest = time[mine], sent_key[mine], np.full(len(key), np.nan)
+    # The two streams list the same events, unless a recording was cut out of a longer one.
+    count = min(len(key), len(sent_key))
+    if np.array_equal(key[:count], sent_key[:count]):
+        earliest[:count] = time[:count]
+    else:
+        link = join(sent_key, time, key, latest)
+        earliest[link[link >= 0]] = time[link >= 0]
     prompt = np.isnan(earliest) | (arrival < earliest + view.millisecond_ns + MS / 2)
     return np.where(prompt, arrival, earliest + view.millisecond_ns / 2)
 

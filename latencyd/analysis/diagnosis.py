@@ -19,9 +19,15 @@ def _mean(stages: Block, name: str) -> float:
     return float((stages.get(name) or {}).get("mean", 0))
 
 
+def _dropping(summary: Block) -> float:
+    """The share of dropped frames, if it is so large that frames replace each other, not queue."""
+    dropped, presented = summary["frames"]["dropped"], summary["frames"]["presented"]
+    return float(dropped / presented) if dropped and presented and dropped > presented / 20 else 0
+
+
 def _queueing(summary: Block) -> Iterator[tuple[str, str]]:
     depth, refresh_hz = summary["queue_depth"], summary["refresh_hz"]
-    if not depth or depth["p50"] < 2 or not summary["display"]:
+    if not depth or depth["p50"] < 2 or not summary["display"] or _dropping(summary):
         return
     waiting = round(depth["p50"]) - 1
     frames = "One frame queues" if waiting == 1 else f"{waiting} frames queue"
@@ -72,9 +78,7 @@ def _pacing(summary: Block) -> Iterator[tuple[str, str]]:
             f"The cap of {summary['cap_fps']:g} fps repeats {block['repeats_by_cap_pct']:.0f}% of "
             "refreshes on a fixed-rate screen; with VRR it would repeat none.",
         )
-    counts = summary["frames"]
-    if counts["dropped"] and counts["dropped"] > 0.05 * counts["presented"]:
-        share = counts["dropped"] / counts["presented"]
+    if share := _dropping(summary):
         yield "dropped", f"{share:.0%} of presented frames were replaced before they were shown."
 
 

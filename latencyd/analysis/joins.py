@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from latencyd.analysis.arrays import NONE, Floats, Ints, changes, last_true, next_true, take
+from latencyd.analysis.arrays import NONE, Floats, Ints, changes, last_true, next_true, rises, take
 from latencyd.units import MS, SECOND
 
 MAX_IN_FLIGHT = 8
@@ -22,6 +22,12 @@ def join(sent_key: Ints, sent_time: Floats, done_key: Ints, done_time: Floats) -
     link = np.full(sent_count, NONE)
     if not sent_count or not len(done_key):
         return link
+    if rises(sent_key) and rises(done_key):
+        # No key is used twice, which is usual and needs no sorting.
+        done = np.minimum(np.searchsorted(done_key, sent_key), len(done_key) - 1)
+        wait = done_time[done] - sent_time
+        fits = (done_key[done] == sent_key) & (wait >= -_CLOCK_SLACK_NS) & (wait < _MAX_WAIT_NS)
+        return np.where(fits, done, NONE)
     key = np.concatenate([sent_key, done_key])
     order = np.lexsort((np.concatenate([sent_time, done_time + _CLOCK_SLACK_NS]), key))
     is_sent = order < sent_count

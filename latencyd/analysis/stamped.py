@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 
-from latencyd.analysis.arrays import NONE, Flags, Floats, Ints, changes, since, values
+from latencyd.analysis.arrays import NONE, Flags, Floats, Ints, changes, rises, since, values
 from latencyd.analysis.notes import Notes
 from latencyd.recording.sink import arrow
 from latencyd.units import SECOND
@@ -85,6 +85,9 @@ def frames_from_stamps(table: pa.Table, origin_ns: int, notes: Notes) -> Stamped
     impossible = np.zeros(len(number), bool)
     for name in list(rows):
         row, time = rows.pop(name), times.pop(name)
+        if len(row) == len(number) and rises(row):
+            stages[name] = time
+            continue
         stages[name] = np.full(len(number), np.nan)
         stages[name][row] = time
         if _repeats(row):
@@ -140,7 +143,7 @@ def _large_batches(table: pa.Table) -> Iterator[pa.RecordBatch]:
 
 
 def _repeats(rows: Ints) -> bool:
-    return not (rows[1:] > rows[:-1]).all() and not changes(np.sort(rows)).all()
+    return not rises(rows) and not changes(np.sort(rows)).all()
 
 
 def _rows(numbers: dict[str, Ints], times: dict[str, Floats]) -> tuple[Ints, dict[str, Ints]]:

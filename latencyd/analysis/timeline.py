@@ -184,10 +184,9 @@ def _extent(recording: Recording, events: list[dict[str, Any]]) -> tuple[int, Sp
         start = bounds["start"]
     else:
         start = min((int(chunk.min()) for chunk in chunks), default=0)
-    last = max((int(chunk.max()) for chunk in chunks), default=start)
-    end = bounds.get("end", last)
+    end = bounds.get("end") or max((int(chunk.max()) for chunk in chunks), default=start)
     if "start" not in bounds and recording.description.get("waits_for_start"):
-        return last + 1, (0.0, 0.0)  # Cut off while the game was still loading.
+        return end + 1, (0.0, 0.0)  # Cut off while the game was still loading.
     return start, (0.0, float(max(end - start, 0)))
 
 
@@ -212,7 +211,7 @@ def _completions(
 
 def _frames(stamped: Stamped, screen: Floats, fate: np.ndarray, impossible: Flags) -> Frames:
     stages = stamped.stages
-    began = np.full(len(stamped.number), np.nan)
+    began = np.array(screen)
     for times in stages.values():
         np.fmin(began, times, out=began)
     if "present_start" in stages:

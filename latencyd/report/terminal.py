@@ -26,6 +26,8 @@ SOURCES = {
     "virtual": "a virtual screen's imitated refresh",
     "remote": "when a remote server's events arrived",
     "drawing": "when the game drew, to the millisecond, not when it was shown",
+    "presentmon": "Windows' display events, as the file gives them",
+    "x-present": "X Present times; the file does not say of which kind",
     "game": "the game's own presentation feedback",
 }
 _COLOURS = ("cyan", "green", "yellow", "magenta", "blue", "red")

@@ -67,6 +67,14 @@ def test_what_is_unknown_is_null_with_a_reason():
     assert summary["vrr"]["requested_pct"] is None and summary["vrr"]["reason"]
 
 
+def test_a_game_that_stamps_only_its_feedback_has_frames():
+    made = Made()
+    for frame in range(3):
+        made.frame(frame, displayed=10 + frame * 10)
+    timeline = made.analysis().timeline
+    assert timeline.pick(timeline.frames.number, timeline.frames.at).tolist() == [0, 1, 2]
+
+
 def test_an_empty_run_has_no_figures():
     summary = Made().summary()
     assert (summary["display"], summary["screen_source"], summary["latency"]) == (None, None, {})
