@@ -37,6 +37,7 @@ _SWAP_STAGES = (
 _REACH = 16
 _BLUR = 3
 _PROMPT_NS = 2 * MS
+_HELD_NS = 3 * MS
 _APART_NS = MS // 5
 
 
@@ -138,7 +139,10 @@ def _swap_of_request(
     first = int(np.searchsorted(latest, 0))
     if from_launch and first < len(index) and not trusted[first]:
         in_first_call = asked.time[first] <= swaps.end[0] + slack
-        if in_first_call or (first == 0 and latest[0] == 0):
+        # After frames without stamps, the driver must have been seen to have none left.
+        idle_ns = asked.time[first] - take(done.at, asked.completion[[first - 1]])[0]
+        none_ahead = asked.opens_chain[first] or idle_ns > _HELD_NS
+        if (in_first_call and none_ahead) or (first == 0 and latest[0] == 0):
             offset[first], trusted[first] = -first, True
 
     # Requests that keep coming right inside later swap calls are not being held back.
@@ -167,7 +171,7 @@ def _prompt(
         released, may_be_held = np.zeros(len(latest), bool), np.full(len(latest), not virtual)
     else:
         delay = asked.time - np.roll(take(done.at, asked.completion), 1)
-        may_be_held = (delay > -asked.spread) & (delay < _PROMPT_NS + MS)
+        may_be_held = (delay > -asked.spread) & (delay < _HELD_NS)
         released = may_be_held & (delay < MS)
     deadline = np.where(may_be_held, take(swaps.start, latest), take(swaps.end, latest)) + slack
     prompt: Flags = (asked.time <= deadline) & ~released

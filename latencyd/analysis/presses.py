@@ -18,7 +18,7 @@ from latencyd.analysis.completions import DRAWING
 from latencyd.analysis.drawing import RESOLUTION_NS
 from latencyd.analysis.timeline import DISCARDED, DISPLAYED, DROPPED, Timeline
 from latencyd.recording.model import Recording
-from latencyd.recording.streams import ANSWERS, DAMAGE, MEASURED, PRESSES
+from latencyd.recording.streams import ANSWERS, DAMAGE, MEASURED, PRESSES, WARM_UP
 from latencyd.units import MS, SECOND
 
 BY_INPUT, BY_SAMPLE, BY_PIXELS, BY_SOURCE = "input", "input_sample", "pixels", "source"
@@ -81,7 +81,7 @@ def match_presses(recording: Recording, timeline: Timeline) -> Presses:
             answered = ~np.isnan(named)
         elif len(timeline.acknowledgements.time) or "input_sample" not in timeline.frames.stages:
             method = BY_INPUT
-            answered, frame = _by_acknowledgement(timeline, time, device)
+            answered, frame = _by_acknowledgement(timeline, time, device, WARM_UP in role)
         else:
             method = BY_SAMPLE
             frame = _by_sample(timeline.frames.stages["input_sample"], time)
@@ -112,7 +112,10 @@ def _by_sample(sampled: Floats, time: Floats) -> Ints:
     return np.where(row < len(sampled), row, NONE)
 
 
-def _by_acknowledgement(timeline: Timeline, time: Floats, device: np.ndarray) -> tuple[Flags, Ints]:
+def _by_acknowledgement(
+    timeline: Timeline, time: Floats, device: np.ndarray, waited: bool
+) -> tuple[Flags, Ints]:
+    """`waited`: each press was sent only after any stamp for the release before it."""
     stamps = timeline.acknowledgements
     named = np.array(stamps.device, object)
     answered, stamp = np.zeros(len(time), bool), np.full(len(time), NONE)
@@ -125,7 +128,8 @@ def _by_acknowledgement(timeline: Timeline, time: Floats, device: np.ndarray) ->
     for presses, answers in parts:
         if len(presses):
             answered[presses], chosen, extra = _pair(time[presses], stamps.time[answers])
-            stamp[presses] = take(answers, chosen, NONE)
+            if waited or 4 * extra <= len(presses) + 4:
+                stamp[presses] = take(answers, chosen, NONE)
             spare += extra
             early += _answered_early(time[presses], stamps.time[answers])
     if early > 1:

@@ -14,6 +14,7 @@ _GOLDEN = (math.sqrt(5) - 1) / 2
 _IDLE_PERIOD_NS = 50 * MS
 _MAX_PERIOD_NS = 500 * MS
 _MIN_FRAMES = 4
+_LONGEST_TICK_NS = 100 * MS
 
 
 def even_phases(chance: random.Random, count: int | None) -> Iterator[float]:
@@ -30,6 +31,17 @@ def even_phases(chance: random.Random, count: int | None) -> Iterator[float]:
     rank = {place: index for index, place in enumerate(sorted(places))}
     shift = chance.random()
     return ((rank[place] + shift) / count for place in places)
+
+
+def scatter_ns(chance: random.Random, slowest_answer_ns: int) -> float:
+    """A random pause before a press, which cuts its tie to the last answer.
+
+    A game may take input only at a fixed tick, several drawn frames long. Every answer comes at a
+    tick, so presses that followed at once would all fall at one place in it. No tick is longer than
+    the slowest answer, and the sum of two uniform pauses is nearly flat over any shorter period.
+    """
+    width_ns = 1.25 * min(slowest_answer_ns, _LONGEST_TICK_NS)
+    return (chance.random() + chance.random()) * width_ns
 
 
 @dataclass(frozen=True)

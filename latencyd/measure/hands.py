@@ -65,6 +65,7 @@ class Hands:
         recorder.probes.append(self)
         capture = recorder.capture
         if capture:
+            capture.target.will_be_pressed = True
             grabs = Grabs(capture.address, capture.display)
             stack.callback(grabs.close)
             recorder.probes.append(grabs)

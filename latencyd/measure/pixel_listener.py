@@ -8,6 +8,7 @@ from typing import Any
 from latencyd.analysis.presses import LOST_AFTER_NS
 from latencyd.errors import MeasureError, UsageError
 from latencyd.inject.schedule import beat
+from latencyd.measure.options import Options
 from latencyd.measure.presser import Presser
 from latencyd.measure.readiness import Readiness
 from latencyd.measure.recorder import Recorder
@@ -23,6 +24,7 @@ _GRAIN_LOOKS = 4
 _VERIFY_NS = 500 * MS
 _TRIALS = 4
 _TRIAL_HOLD_NS = 80 * MS
+_LONGER_NS = 300 * MS
 _QUIET_NS = 250 * MS
 _ATTEMPTS = 3
 _MAX_DISTURBED = 20
@@ -36,11 +38,14 @@ _BUSY = (
 
 class PixelListener:
     def __init__(
-        self, recorder: Recorder, region: tuple[int, ...] | None, ready: Readiness, remote: Remote
+        self, recorder: Recorder, options: Options, ready: Readiness, remote: Remote
     ) -> None:
         assert recorder.capture is not None
         self._recorder, self._capture = recorder, recorder.capture
-        self._given = Box(*region) if region else None
+        self._given = Box(*options.region) if options.region else None
+        self._hold_ns = self._trial_hold_ns = max(
+            _TRIAL_HOLD_NS, round((options.hold or 0) * SECOND)
+        )
         self._ready, self._remote = ready, remote
         self._scenes: dict[str, Scene] = {}
         self._scene: Scene
@@ -101,7 +106,7 @@ class PixelListener:
         if self._trials is not None:
             self._trials.append(self._scene.trial(press_ns))
             self._changed_ns = 0
-            self._look_until(self._follow, press_ns + _TRIAL_HOLD_NS)
+            self._look_until(self._follow, press_ns + self._trial_hold_ns)
             return False
         if self._in_control:
             # As long as a false trigger could have come before a real answer.
@@ -114,7 +119,7 @@ class PixelListener:
             self._in_control = False
             self._stop_watching()
             return late
-        deadline_ns = press_ns + LOST_AFTER_NS
+        deadline_ns = press_ns + self._trial_hold_ns + LOST_AFTER_NS
         while (now_ns := time.monotonic_ns()) < deadline_ns:
             if self._changed_ns and now_ns - self._changed_ns > _QUIET_NS:
                 break
@@ -174,39 +179,56 @@ class PixelListener:
     def _discover(self, presser: Presser, device: str) -> tuple[str, str] | None:
         """Find where presses answer and how long that lasts; else the cause and the remedy."""
         self._remote.waiting(f"the game's pixels to answer a {device} press")
-        scene, trials = self._scene, list[Trial]()
-        self._trials = trials
-        try:
-            # The first presses of a new device may be lost, and a first answer may differ.
-            answers = [presser.trial(device) for _ in range(2)]
-            if any(answers):
-                trials.clear()
-                answers = [presser.trial(device) for _ in range(_TRIALS)]
-        finally:
-            self._trials = None
+        scene = self._scene
+        # The first presses of a new device may be lost, and a first answer may differ.
+        trials = self._try(presser, device, 2, self._hold_ns)
+        if any(trial.changed.any() for trial in trials):
+            trials = self._try(presser, device, _TRIALS, self._hold_ns)
+        count = len(trials)
         trials = [trial for trial in trials if trial.changed.any()]
-        if 2 * len(trials) <= len(answers):
+        if 2 * len(trials) <= count:
             return (
                 f"Nothing in the game's window answers {device} presses.",
                 "Choose inputs that change the view with --key or --button, skip menus with "
                 "--start, or move to where the answer is not covered by animation.",
             )
-        fixed = self._given is None and scene.narrow(trials)
-        self._start_watching(scene.region)
-        deadline_ns = time.monotonic_ns() + _VERIFY_NS
-        if fixed or self._given:
-            self._look_until(scene.avoid, deadline_ns)
-        elif self._look_until(scene.answer, deadline_ns):
+        still = not self._watch_idle(scene.box, scene.answer)
+        if self._given or scene.narrow(trials, still):
+            self._watch_idle(scene.region, scene.avoid)
+        elif not still:
             return _BUSY
-        self._stop_watching()
         pairs = [(trial, trial.changed & scene.watched) for trial in trials]
         if not all(tiles.any() for _, tiles in pairs):
             return _BUSY
         slowest_ns = max(int(trial.first_ns[tiles].min()) for trial, tiles in pairs)
+        if slowest_ns > self._hold_ns:
+            (longer,) = self._try(presser, device, 1, self._hold_ns + _LONGER_NS)
+            first_ns = longer.first_ns[longer.changed & scene.watched]
+            if len(first_ns) and first_ns.min() > slowest_ns + _LONGER_NS / 2:
+                raise MeasureError(
+                    f"The game answers the release of a {device} press, not the press.",
+                    "Choose an input that acts at once, with --key or --button.",
+                )
         lasted_ns = max(int(trial.last_ns[tiles].max()) - trial.press_ns for trial, tiles in pairs)
         self._slowest_ns = max(self._slowest_ns, round(1.5 * slowest_ns))
         self._settle_ns = max(self._settle_ns, self._slowest_ns, lasted_ns + 20 * MS)
         return None
+
+    def _try(self, presser: Presser, device: str, count: int, hold_ns: int) -> list[Trial]:
+        self._trials = trials = list[Trial]()
+        self._trial_hold_ns = hold_ns
+        try:
+            for _ in range(count):
+                presser.trial(device)
+        finally:
+            self._trials = None
+        return trials
+
+    def _watch_idle(self, box: Box, take: Callable[[Look], Any]) -> bool:
+        self._start_watching(box)
+        found = self._look_until(take, time.monotonic_ns() + _VERIFY_NS)
+        self._stop_watching()
+        return found
 
     def _look_until(self, take: Callable[[Look], Any], deadline_ns: float) -> bool:
         """Pass on each change until `take` returns true."""

@@ -9,7 +9,7 @@ from typing import Protocol
 
 from latencyd.errors import MeasureError
 from latencyd.inject.controls import MOTION, Control
-from latencyd.inject.schedule import beat, even_phases
+from latencyd.inject.schedule import beat, even_phases, scatter_ns
 from latencyd.measure.hands import Hands
 from latencyd.measure.options import Options
 from latencyd.measure.recorder import Recorder
@@ -55,6 +55,7 @@ class _Turns:
     phases: Iterator[float]
     directions: Iterator[int] = field(default_factory=lambda: itertools.cycle((1, -1)))
     missed: int = 0
+    slowest_ns: int = 0
 
 
 class Presser:
@@ -113,7 +114,7 @@ class Presser:
         control = self._options.controls(device)[0] if role == CONTROL else next(turns.controls)
         planned = role == MEASURED and self._options.gaps == "even"
         phase = next(turns.phases) if planned else self._chance.random()
-        self._await_slot(control, phase)
+        self._await_slot(control, phase, scatter_ns(self._chance, turns.slowest_ns))
 
         injector, held = self._hands.injector, role != CONTROL and control.name != MOTION
         if held:
@@ -129,11 +130,12 @@ class Presser:
             answered = self._hold(device, press_ns)
         finally:
             self._released_ns = self._hands.up(control) if held else time.monotonic_ns()
-        answered = answered or self._listener.await_late(device, press_ns)
+        if not answered and (answered := self._listener.await_late(device, press_ns)):
+            turns.slowest_ns = max(turns.slowest_ns, _LONGEST_HOLD_NS * (role == MEASURED))
         self.unsettled_ns = None
         return answered
 
-    def _await_slot(self, control: Control, phase: float) -> None:
+    def _await_slot(self, control: Control, phase: float, pause_ns: float) -> None:
         recorder = self._recorder
         while True:
             self._listener.prepare(control.device, self._released_ns)
@@ -142,7 +144,7 @@ class Presser:
             # A game that polls must see the release before the next press.
             rest_ns = max(self._hands.injector.settle_ns, _RELEASED_FRAMES * rhythm.period_ns)
             earliest_ns = max(self._released_ns + rest_ns, time.monotonic_ns() + _LEAD_NS)
-            slot_ns = rhythm.next_at(phase, earliest_ns)
+            slot_ns = rhythm.next_at(phase, earliest_ns + pause_ns)
             recorder.sleep_until(slot_ns)
             if self._listener.undisturbed() and self._hands.make_sure(control):
                 return
@@ -155,6 +157,9 @@ class Presser:
         else:
             longest_ns = max(_LONGEST_HOLD_NS, round(2 * beat(self._recorder.recent_ns).period_ns))
         answered = self._listener.answered(device, press_ns, press_ns + longest_ns)
+        if answered:
+            turns = self._turns[device]
+            turns.slowest_ns = max(turns.slowest_ns, time.monotonic_ns() - press_ns)
         self._recorder.sleep_until(press_ns + shortest_ns)
         return answered
 

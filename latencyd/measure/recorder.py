@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+from latencyd.inject.schedule import beat
 from latencyd.measure.capture import Capture
 from latencyd.probes.base import Probe
 from latencyd.probes.stamps import StampProbe
@@ -40,10 +41,12 @@ class Recorder:
 
     @property
     def recent_ns(self) -> list[int]:
-        """The latest frames: when they read input if the game says, else when they were shown."""
-        if self.stamps and self.stamps.recent_ns:
-            return self.stamps.recent_ns
-        return self.capture.events.recent_ns if self.capture else []
+        """The latest frames' times: of their steps, or of the screen's if it shows only some."""
+        shown = self.capture.events.recent_ns if self.capture else []
+        stepped = self.stamps.recent_ns if self.stamps else []
+        if not (stepped and shown):
+            return stepped or shown
+        return shown if beat(shown).period_ns > 1.3 * beat(stepped).period_ns else stepped
 
     def catch_up(self) -> None:
         """Decode all that has come in."""

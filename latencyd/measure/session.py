@@ -215,7 +215,7 @@ class Session:
         if self._options.mode == "pixel":
             from latencyd.measure.pixel_listener import PixelListener
 
-            return PixelListener(self._recorder, self._options.region, ready, self._remote)
+            return PixelListener(self._recorder, self._options, ready, self._remote)
         assert self._recorder.stamps is not None
         return StampListener(self._recorder, self._recorder.stamps)
 

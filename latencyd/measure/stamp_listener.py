@@ -5,6 +5,7 @@ import time
 from latencyd.analysis.joins import MAX_IN_FLIGHT
 from latencyd.analysis.presses import LOST_AFTER_NS
 from latencyd.errors import MeasureError
+from latencyd.inject.schedule import beat
 from latencyd.measure.presser import Presser
 from latencyd.measure.recorder import Recorder
 from latencyd.probes.stamps import StampProbe
@@ -21,9 +22,19 @@ class StampListener:
         self._by_sample = False
         self._slowest_ns = 0
         self._steps_at_press = 0
+        self._counted: int | None = None
+        """How many input stamps there were at the last press."""
+        self._warming_up = self._echoes = False
 
     def warm_up(self, presser: Presser, device: str) -> None:
         """A new device's first presses may be lost, and a game's first answers slow."""
+        self._warming_up = True
+        try:
+            self._await_answers(presser, device)
+        finally:
+            self._warming_up = False
+
+    def _await_answers(self, presser: Presser, device: str) -> None:
         answers = misses = 0
         while answers < _WARM_UP_ANSWERS:
             if presser.trial(device):
@@ -40,10 +51,17 @@ class StampListener:
                 return
 
     def prepare(self, device: str, released_ns: int) -> None:
-        """An answer names its device and comes after its press, which is all that is needed."""
+        """Some games stamp releases too, and such a stamp would pass for the next press's."""
+        stamps = self._stamps
+        if self._warming_up or self._echoes:
+            period_ns = beat(stamps.recent_ns).period_ns
+            self._recorder.sleep_until(released_ns + self._slowest_ns + 2 * period_ns)
+        self._recorder.catch_up()
+        if self._counted is not None and stamps.acknowledgements > self._counted + 1:
+            self._echoes = True
 
     def undisturbed(self) -> bool:
-        self._steps_at_press = self._stamps.steps
+        self._steps_at_press, self._counted = self._stamps.steps, self._stamps.acknowledgements
         return True
 
     def answered(self, device: str, press_ns: int, deadline_ns: float) -> bool:

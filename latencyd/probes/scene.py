@@ -114,13 +114,20 @@ class Scene:
             self._blinker_moves = True  # Answers push it along, as typing does a cursor.
         return bool(counts.any())
 
-    def narrow(self, trials: list[Trial]) -> bool:
-        """Watch only the place that answered first every time. False if there is none."""
-        always = np.logical_and.reduce([trial.changed for trial in trials]) & self.watched
-        if not always.any() or self._blinker_moves:
+    def narrow(self, trials: list[Trial], still: bool) -> bool:
+        """Watch only the place that answered first every time. False if there is none.
+
+        In a `still` scene every change was an answer. In another, only those that came again.
+        """
+        changed = [trial.changed & self.watched for trial in trials]
+        again = np.sum(changed, axis=0) > 1
+        chosen = self.watched.copy()
+        for trial, tiles in zip(trials, changed, strict=True):
+            answers = tiles if still else tiles & again
+            earliest_ns = trial.first_ns.min(where=answers, initial=trial.first_ns.max())
+            chosen &= answers & (trial.first_ns <= earliest_ns + _TOGETHER_NS)
+        if not chosen.any() or self._blinker_moves:
             return False
-        first_ns = np.mean([trial.first_ns for trial in trials], axis=0)
-        chosen = always & (first_ns <= first_ns[always].min() + _TOGETHER_NS)
         pixels = np.min([trial.first_pixels for trial in trials], axis=0) * chosen
         # A full-width band still holds detail after the view has turned, where a square may not.
         width = np.ptp(np.flatnonzero(chosen.any(axis=0))) + 1

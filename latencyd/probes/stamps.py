@@ -69,6 +69,7 @@ class StampProbe:
         """When the latest frames began."""
         self.acknowledged_ns: dict[str | None, int] = {}
         """The newest input stamp for each device."""
+        self.acknowledgements = 0
         self.fresh_marks: deque[tuple[int, str]] = deque(maxlen=4096)
         """For the reader to take."""
 
@@ -134,6 +135,7 @@ class StampProbe:
         """Keep what the press schedule and the start and end conditions need at once."""
         self.lines += len(parsed.time_ns)
         for row in np.flatnonzero(self._parser.is_stage(parsed.stage, "input")):
+            self.acknowledgements += 1
             device = parsed.detail[row].as_py()
             self.acknowledged_ns[device and device.lower()] = int(parsed.time_ns[row])
         for row in np.flatnonzero(self._parser.is_stage(parsed.stage, "mark")):

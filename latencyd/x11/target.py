@@ -16,15 +16,14 @@ _CHANGES = (X.CreateNotify, X.DestroyNotify, X.MapNotify, X.UnmapNotify, X.Repar
 _STANDS_OUT = 1.5
 
 
-def matching(windows: list[TopLevel], wanted: str) -> list[TopLevel]:
-    """By id, else by whole title or class, else by part of the title. Case does not matter."""
+def matching(windows: list[TopLevel], wanted: str) -> tuple[list[TopLevel], bool]:
+    """By id, else by whole title or class, else by part of the title; and whether only by that."""
     text = wanted.strip().casefold()
-    tests: tuple[Callable[[TopLevel], bool], ...] = (
-        lambda w: text in (str(w.id), f"{w.id:#x}", f"{w.id:#010x}"),
-        lambda w: text in map(str.casefold, (w.title, *w.classes)),
-        lambda w: text in w.title.casefold(),
-    )
-    return next((found for test in tests if (found := list(filter(test, windows)))), [])
+    by_id = [w for w in windows if text in (str(w.id), f"{w.id:#x}", f"{w.id:#010x}")]
+    whole = by_id or [w for w in windows if text in map(str.casefold, (w.title, *w.classes))]
+    # Many terminals show the command that they are running, and so the very text that is wanted.
+    others = (w for w in windows if "latencyd measure" not in w.title and "--window" not in w.title)
+    return (whole, False) if whole else ([w for w in others if text in w.title.casefold()], True)
 
 
 def listing(windows: list[TopLevel]) -> str:
@@ -51,6 +50,7 @@ class Target:
         self._pid: int | None = None
         self._stale = True
         self.main: TopLevel | None = None
+        self.will_be_pressed = False
         self.generation = 0
         """Changes with the main window. Its id may not: the server uses ids again."""
         self.rivals: list[TopLevel] = []
@@ -153,8 +153,14 @@ class Target:
         if self._pid is not None:
             # A successor may have another id and title, but was not there beside the first.
             fresh = [each for each in windows if each.id not in self._passed_over]
-            return self._by_size(matching(fresh, self._pattern) or fresh)
-        found = matching(windows, self._pattern)
+            return self._by_size(matching(fresh, self._pattern)[0] or fresh)
+        found, partly = matching(windows, self._pattern)
+        if len(found) == 1 and partly and self.will_be_pressed and self._owns is None:
+            raise UsageError(
+                f"{self._pattern!r} is only part of this window's title, which is too little to "
+                f"press into it:\n{listing(found)}",
+                "If that is the game, give --window its whole title, its class or its id.",
+            )
         if len(found) > 1:
             raise UsageError(
                 f"Several windows match {self._pattern!r}:\n{listing(found)}",

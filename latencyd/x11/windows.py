@@ -31,7 +31,8 @@ class TopLevel:
         return self.width * self.height
 
     def __str__(self) -> str:
-        return f"{self.id:#x} {self.title!r} ({self.width}x{self.height}, pid {self.pid})"
+        facts = [*(f"class {name!r}" for name in self.classes[-1:]), f"pid {self.pid}"]
+        return f"{self.id:#x} {self.title!r} ({self.width}x{self.height}, {', '.join(facts)})"
 
 
 def window_manager(display: Display) -> int | None:

@@ -32,6 +32,7 @@ class Pipeline:
     discards: float = 0
     failed_swaps: float = 0
     unstamped: float = 0
+    loading_frames: int = 0
     late_server: float = 0.03
     launched: bool = True
     coarse_clock: bool = False
@@ -65,7 +66,7 @@ class Pipeline:
         if self.shuffled:
             self.chance.shuffle(stamps)
         for time_ns, frame, stage, detail in stamps:
-            if time_ns >= begin_ns:
+            if time_ns >= begin_ns and frame >= self.log[self.loading_frames]["number"]:
                 sink.add(STAMPS, time_ns=time_ns, frame=frame, stage=stage, detail=detail)
         for time_ns in presses:
             sink.add(PRESSES, time_ns=time_ns, device="key", control="a", role=MEASURED)

@@ -70,6 +70,7 @@ def test_whatever_the_pipeline_no_frame_gets_another_frames_flip(seed):
         seed,
         serials=False,
         work_ms=chance.choice([(0.2, 0.3), (0.8, 1), (2, 8), (10, 16.5), (3, 40)]),
+        loading_frames=chance.choice([0, 0, 1, 25]),
         late_server=chance.choice([0, 0.03, 0.3]),
         coarse_clock=chance.random() < 0.3,
     )
@@ -87,6 +88,11 @@ def test_swaps_that_send_nothing_and_presents_without_stamps_shift_nothing(seed)
 def test_a_queue_that_filled_before_the_recording_is_undecided(depth):
     pipeline = Pipeline(1, depth=depth, driver="deferred", serials=False, launched=False)
     assert outcome(pipeline) == (0, 0)
+
+
+def test_a_queue_that_filled_behind_an_unstamped_loading_screen_is_undecided():
+    held = {"depth": 4, "driver": "deferred", "serials": False, "work_ms": (0.2, 0.3)}
+    assert outcome(Pipeline(1, loading_frames=25, **held)) == (0, 0)
 
 
 def test_without_serials_or_requests_nothing_is_guessed():

@@ -45,6 +45,19 @@ def test_a_stale_ust_gives_way_to_the_arrival(server, mode, unsynced, source, la
     assert bool(summary["latency"]["key"]["lower_bound"]) == (source == "hand-off")
 
 
+def test_without_swap_stamps_latency_is_a_lower_bound():
+    made = Made()
+    made.sink.describe(game={"launched": True})
+    for frame in range(40):
+        made.frame(frame, sim_start=10 * frame + 1, sim_end=10 * frame + 4)
+        made.request(10 * frame + 4, frame)
+        made.flip(10 * frame + 9, frame)
+    made.press(195)
+    made.stamp(201, 20, "input", "key")
+    block = made.summary()["latency"]["key"]
+    assert block["input_to_screen_ms"]["p50"] == 14 and "present_start" in block["lower_bound"]
+
+
 def test_hand_offs_go_under_present():
     summary = presenting("xwayland", FLIP, unsynced=True)
     assert summary["display"] is summary["frames"]["displayed"] is None

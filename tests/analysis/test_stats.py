@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from latencyd.analysis.stats import distribution, median_interval
-from latencyd.inject.schedule import beat, even_phases
+from latencyd.inject.schedule import Beat, beat, even_phases, scatter_ns
 
 PERIOD = 1000 / 60
 
@@ -51,6 +51,18 @@ def test_even_phases_steady_the_median_and_narrow_its_interval():
     even, uneven = (list(zip(*trials(40, 0.3, even), strict=True)) for even in (True, False))
     assert np.std(even[0]) < 0.3 * np.std(uneven[0])
     assert np.diff(even[1]).mean() < 0.5 * np.diff(uneven[1]).mean()
+
+
+@pytest.mark.parametrize(("tick", "frame"), [(50, 1000 / 120), (1000 / 60, 1000 / 240), (28.6, 7)])
+def test_presses_do_not_lock_to_a_tick_that_is_longer_than_a_frame(tick, frame):
+    chance, rhythm = random.Random(1), Beat(0, frame * 1e6)
+    answer, waits = 0, [0]
+    for phase in even_phases(chance, 3000):
+        pause = scatter_ns(chance, round(max(waits) * 1e6))
+        press = rhythm.next_at(phase, (answer + 1.5 * frame) * 1e6 + pause) / 1e6
+        answer = (press // tick + 1) * tick
+        waits.append(answer - press)
+    assert np.percentile(waits, [25, 50, 75]) / tick == pytest.approx([0.25, 0.5, 0.75], abs=0.03)
 
 
 def test_the_schedule_follows_its_seed():

@@ -1,10 +1,11 @@
 /* A game in C on the stamp header, which logs its own truth.
  *
- *     game TRUTH IN_FLIGHT [serials] [deferred] [grab]
+ *     game TRUTH IN_FLIGHT [serials] [deferred] [grab] [releases]
  *
  * `deferred` presents as Mesa's Vulkan FIFO does: the swap call only queues the frame, and its
  * request goes to the server when the frame before has completed. `grab` takes the keyboard and
- * the pointer, as a first-person game does.
+ * the pointer, as a first-person game does. `releases` wrongly stamps those too, and reads
+ * input only every fourth frame.
  */
 #include "latencyd_stamps.h"
 
@@ -21,7 +22,7 @@ static xcb_pixmap_t pixmap;
 static FILE *truth;
 static uint64_t swapped, sent, done, last_msc;
 static struct press { uint64_t received_ns; const char *device; } waiting, taken[RING];
-static int deferred;
+static int deferred, released;
 
 static void send_what_may_go(void)
 {
@@ -39,6 +40,8 @@ static void handle(xcb_generic_event_t *event)
     if (event->response_type == XCB_KEY_PRESS || event->response_type == XCB_BUTTON_PRESS) {
         waiting.received_ns = latencyd_now_ns();
         waiting.device = event->response_type == XCB_KEY_PRESS ? "key" : "mouse";
+    } else if (event->response_type == XCB_KEY_RELEASE) {
+        released = 1;
     } else if (event->response_type == XCB_GE_GENERIC) {
         xcb_present_complete_notify_event_t *complete = (void *)event;
         uint64_t frame = complete->serial - FIRST_SERIAL;
@@ -75,6 +78,8 @@ int main(int count, char **words)
         return 2;
     uint64_t in_flight = strtoull(words[2], NULL, 10);
     uint32_t mask = XCB_EVENT_MASK_KEY_PRESS | XCB_EVENT_MASK_BUTTON_PRESS;
+    int releases = has(words, "releases");
+    mask |= releases ? XCB_EVENT_MASK_KEY_RELEASE : 0;
     deferred = has(words, "deferred");
 
     x = xcb_connect(NULL, NULL);
@@ -102,10 +107,15 @@ int main(int count, char **words)
         latencyd_stamp(frame, "input_sample");
         while ((event = xcb_poll_for_event(x)))
             handle(event);
-        taken[frame % RING] = waiting;
-        if (waiting.device)
-            latencyd_stamp_detail(frame, "input", waiting.device);
-        waiting.device = NULL;
+        taken[frame % RING].device = NULL;
+        if (!releases || frame % 4 == 0) {
+            if (released)
+                latencyd_stamp_detail(frame, "input", "key");
+            else if ((taken[frame % RING] = waiting).device)
+                latencyd_stamp_detail(frame, "input", waiting.device);
+            waiting.device = released ? waiting.device : NULL;
+            released = 0;
+        }
         latencyd_stamp(frame, "sim_start");
         usleep(3000);
         latencyd_stamp(frame, "sim_end");

@@ -15,7 +15,10 @@ from Xlib.display import Display
 WIDTH, HEIGHT = 320, 160
 scene, log = sys.argv[1], Path(sys.argv[2]).open("w", buffering=1)  # noqa: SIM115
 display = Display()
-window = display.screen().root.create_window(0, 0, WIDTH, HEIGHT, 0, 0, event_mask=X.KeyPressMask)
+mask, kind = (
+    (X.KeyReleaseMask, X.KeyRelease) if scene == "release" else (X.KeyPressMask, X.KeyPress)
+)
+window = display.screen().root.create_window(0, 0, WIDTH, HEIGHT, 0, 0, event_mask=mask)
 brush, chance = window.create_gc(), np.random.default_rng(1)
 window.map()
 presses, pressed_at = 0, [-99]
@@ -39,6 +42,12 @@ def paint(frame):
         # A much larger change follows three frames after the real answer.
         image[10:18, 10:18] = 100 + presses
         image[60:] = 100 + sum(at + 3 <= frame for at in pressed_at)
+    elif scene == "sides":
+        # Each key has its own lamp, and a score that both change follows three frames later.
+        image[10:18, 10:18], image[10:18, 300:308] = 100 + (presses + 1) // 2, 100 + presses // 2
+        image[100:120, 100:200] = 100 + sum(at + 3 <= frame for at in pressed_at)
+    elif scene == "release":
+        image[10:18, 10:18] = 100 + presses
     elif scene == "static":
         image = chance.integers(0, 256, image.shape, np.uint8)
     elif scene == "sparkle" and frame % 3 == 0:
@@ -51,7 +60,7 @@ def paint(frame):
 
 for frame in itertools.count():
     time.sleep(0.025)
-    new = sum(display.next_event().type == X.KeyPress for _ in range(display.pending_events()))
+    new = sum(display.next_event().type == kind for _ in range(display.pending_events()))
     presses += new
     pressed_at += [frame] * new
     pixels, before_ns = paint(frame), time.monotonic_ns()

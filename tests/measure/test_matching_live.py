@@ -74,7 +74,9 @@ def test_keys_buttons_and_motion(tmp_path, button):
         assert stages == pytest.approx(block["input_to_screen_ms"]["mean"], abs=1e-4)
 
 
-@pytest.mark.parametrize("words", ["3 serials", "3", "1", "3 deferred", "4 deferred serials"])
+@pytest.mark.parametrize(
+    "words", ["3 serials", "3", "1", "3 deferred", "4 deferred serials", "2 releases"]
+)
 def test_game_in_c(tmp_path, c_game, words):
     summary = reflex(tmp_path, "--headless", "--", c_game, tmp_path / "truth", *words.split())
     assert summary["latency"]["key"]["answered"] == 12

@@ -61,7 +61,7 @@ def test_a_given_region_is_all_that_is_read():
     )
 
 
-@pytest.mark.parametrize("scene", ["dot", "jumping", "cursor", "grain", "echo"])
+@pytest.mark.parametrize("scene", ["dot", "jumping", "cursor", "grain", "echo", "sides"])
 def test_scenes_that_must_not_fool_or_defeat_it(tmp_path, scene):
     summary = measure(*PIXEL, "--presses", 12, "--", *SCENES, scene, tmp_path / "log")
     assert summary["screen_source"] == "drawing" and summary["latency"]["key"]["answered"] == 12
@@ -73,7 +73,7 @@ def test_scenes_that_must_not_fool_or_defeat_it(tmp_path, scene):
         assert before_ns - 2_500_000 <= int(press["screen_ns"]) <= after_ns + 2_500_000
 
 
-@pytest.mark.parametrize("scene", ["static", "sparkle", "crawl"])
+@pytest.mark.parametrize("scene", ["static", "sparkle", "crawl", "release"])
 def test_noise_is_never_reported_as_latency(tmp_path, scene):
     done = latencyd(
         "measure", *PIXEL, "--presses", 12, "--", *SCENES, scene, tmp_path / "log", status=3

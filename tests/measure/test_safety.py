@@ -147,6 +147,18 @@ def test_several_matches_are_listed(desk):
     assert report(measure("--window", ids[1], "--duration", 0.5)["path"])["frames"]["displayed"]
 
 
+def test_part_of_a_title_is_not_enough_to_press(desk):
+    terminal, browser = desk.bystander(), desk.bystander(x=100)
+    terminal.window.set_wm_name("latencyd measure --mode pixel --window doom")
+    terminal.focus()
+    flags = ["measure", "--mode", "pixel", "--window", "doom", "--wait", 2]
+    assert "No window matches" in latencyd(*flags, status=3).stderr
+    browser.window.set_wm_name("Doom - an article")
+    browser.focus()
+    assert "only part of" in latencyd(*flags, status=2).stderr
+    assert terminal.presses() == browser.presses() == []
+
+
 def test_a_headless_run_leaves_the_users_display_alone(desk):
     other = desk.bystander()
     other.focus()
