@@ -196,6 +196,12 @@ def _requests(
     neighbour = np.where(last_true(seen) >= 0, last_true(seen), next_true(seen))
     flagged = take(flagged, neighbour, False)
 
+    if np.count_nonzero(~linked & ~changes(asked_serial)) > len(linked) / 2:
+        view.notes.warn(
+            "constant_serial",
+            "The game gives every Present request the same serial, so with frames queued its "
+            "completions cannot be told apart. Count the serial up.",
+        )
     new_window = changes(asked_window)
     opens_chain = new_window | (np.diff(asked_serial, prepend=0) & 0xFFFFFFFF > 1 << 31)
     # We were listening to this window, it sent nothing more, and another took over.

@@ -11,7 +11,11 @@ Block = dict[str, Any]
 def diagnose(summary: Block) -> list[dict[str, str]]:
     findings = [*_queueing(summary), *_input_wait(summary), *_pacing(summary), *_limits(summary)]
     if not findings and summary["display"]:
-        findings = [("steady", "No queueing, hitches or judder stand out.")]
+        known = {"judder": summary["display"]["judder_ms"], "queueing": summary["queue_depth"]}
+        clear = " or ".join(["hitches", *(name for name, figure in known.items() if figure)])
+        unknown = " and ".join(name for name, figure in known.items() if not figure)
+        rest = f" {unknown.capitalize()} cannot be told from this run." if unknown else ""
+        findings = [("steady", f"No {clear} stand out.{rest}")]
     return [{"code": code, "message": message} for code, message in findings]
 
 
@@ -31,8 +35,9 @@ def _queueing(summary: Block) -> Iterator[tuple[str, str]]:
         return
     waiting = round(depth["p50"]) - 1
     frames = "One frame queues" if waiting == 1 else f"{waiting} frames queue"
-    cost = waiting * summary["display"]["frame_time_ms"]["p50"]
-    if summary["vsync"] and refresh_hz and summary["display"]["fps"] > 0.9 * refresh_hz:
+    frame_ms = summary["display"]["frame_time_ms"]["p50"]
+    cost = waiting * frame_ms
+    if summary["vsync"] and refresh_hz and frame_ms < 1100 / refresh_hz:
         cause = "vsync"
         advice = f"Cap at {reflex_cap_hz(refresh_hz)} fps, or allow one frame in flight."
     else:

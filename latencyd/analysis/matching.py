@@ -148,7 +148,9 @@ def _swap_of_request(
     # Requests that keep coming right inside later swap calls are not being held back.
     countable = local_share(prompt, _REACH) <= 0.5
     countable &= swaps.exact and done.source != DRAWING
-    offset, decided = _count_on(offset, trusted, asked.opens_chain, countable)
+    # The last requests' stamps may still be in the game's buffer.
+    at_end = latest == len(swaps.start) - 1
+    offset, decided = _count_on(offset, trusted, asked.opens_chain, countable, at_end)
     # Nor is a peak the server's lateness if its requests fit their own swaps, one each.
     decided &= ~_near(local_share(telling & sole & (bound > offset), 2) > 0.5, _BLUR)
     swap = index + offset
@@ -183,7 +185,7 @@ def _near(flags: Flags, reach: int) -> Flags:
 
 
 def _count_on(
-    offset: Ints, trusted: Flags, opens_chain: Flags, countable: Flags
+    offset: Ints, trusted: Flags, opens_chain: Flags, countable: Flags, at_end: Flags
 ) -> tuple[Ints, Flags]:
     """Carry trusted offsets through the rest of their swap chain, where nothing speaks against."""
     chain = last_true(opens_chain)
@@ -195,7 +197,7 @@ def _count_on(
 
     # One sign of a miscount spoils the whole stretch between two trusted requests.
     stretch = np.cumsum(trusted | opens_chain)
-    signs = (lag < 0) | (lag > MAX_IN_FLIGHT) | ((lag > 0) & ~countable & ~has_after)
+    signs = ((lag < 0) & ~at_end) | (lag > MAX_IN_FLIGHT) | ((lag > 0) & ~countable & ~has_after)
     miscounted = np.bincount(stretch, signs)[stretch] > 0
     onward = has_before & (~has_after | (offset[before] == offset[after])) & ~miscounted
     # Backwards, only an unbroken run of one bound is followed.

@@ -32,6 +32,8 @@ class TerminalRemote(Remote):
     def __enter__(self) -> Self:
         self._handlers = {each: signal.signal(each, self._stop) for each in _STOPPING}
         self._handlers[signal.SIGUSR1] = signal.signal(signal.SIGUSR1, self._start)
+        # Ctrl-Z would leave a key held and repeating. Unlike SIG_IGN, a handler is not inherited.
+        self._handlers[signal.SIGTSTP] = signal.signal(signal.SIGTSTP, lambda *_: None)
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -12,7 +12,7 @@ from latencyd.inject.grabs import KEYBOARD, POINTER, Grabs
 from latencyd.inject.xtest import x_event
 from latencyd.x11.server import client_of, client_pids
 from latencyd.x11.target import Target
-from latencyd.x11.windows import window_manager
+from latencyd.x11.windows import window_manager, window_manager_name
 
 _MODIFIERS = 0xFF
 _SOURCE_PAGER = 2
@@ -23,7 +23,7 @@ class Guard:
         self._display, self._target, self._grabs = display, target, grabs
         self._root = display.screen().root
         self._private = private
-        self._managed = window_manager(display) is not None
+        self._manager: str | None = None
         self._arranged: int | None = None
 
     def problem(self, control: Control) -> str | None:
@@ -59,10 +59,10 @@ class Guard:
         if main is None or self._target.generation == self._arranged:
             return
         self._arranged = self._target.generation
-        self._managed = window_manager(self._display) is not None
+        self._manager = window_manager_name(self._display)
         focus = self._focus()
         unclaimed = focus in (X.NONE, X.PointerRoot, self._root.id, *self._target.subtree)
-        if self._private or (unclaimed and not self._managed):
+        if self._private or (unclaimed and self._manager is None):
             if focus not in self._target.subtree:
                 self.activate()
             self._target.window(main.id).warp_pointer(main.width // 2, main.height // 2)
@@ -110,15 +110,12 @@ class Guard:
 
     def _shortcut(self, control: Control) -> str | None:
         """A passive grab would hand the press to its owner. Asking for the same one reveals it."""
-        # Window managers grab buttons only to raise and focus, and then pass the click on.
         if control.device == "pad" or control.name == MOTION:
-            return None
-        if control.device == "mouse" and self._managed:
             return None
         kind, detail = x_event(control)
         modifiers = self._root.query_pointer().mask & _MODIFIERS
         taken, modes = CatchError(BadAccess), (X.GrabModeAsync, X.GrabModeAsync)
-        for window in self._ancestors():
+        for window in self._could_divert(control):
             if kind == X.KeyPress:
                 window.grab_key(detail, modifiers, False, *modes, onerror=taken)
                 window.ungrab_key(detail, modifiers)
@@ -128,10 +125,14 @@ class Guard:
         self._display.sync()
         return f"another program has {control} as its shortcut" if taken.get_error() else None
 
-    def _ancestors(self) -> list[Any]:
+    def _could_divert(self, control: Control) -> list[Any]:
+        """The game's window and its ancestors, less those where a grab is known to be harmless."""
         assert self._target.main is not None
-        found, window = [], self._target.window(self._target.main.id)
-        while window.id != self._root.id:
-            window = window.query_tree().parent
-            found.append(window)
+        if control.device == "mouse" and self._manager is not None:
+            # Window managers grab buttons to raise and focus, and then pass the click on. They do
+            # it on the window or its frame, except for i3.
+            return [] if self._manager == "i3" else [self._root]
+        found = [self._target.window(self._target.main.id)]
+        while found[-1].id != self._root.id:
+            found.append(found[-1].query_tree().parent)
         return found

@@ -180,8 +180,9 @@ class Readiness:
         return MeasureError(
             f"The game's stamps cannot be used: {problem}"
             if problem
-            else f"The game wrote no stamps in {self._options.wait:g} s.",
-            "Use --mode pixel for a game without stamps, or --wait for one that loads slowly.",
+            else f"The game wrote no stamps for its frames in {self._options.wait:g} s.",
+            "It must stamp present_start in each, and input where it acts on a press. Use --mode "
+            "pixel for a game without stamps, or --wait for one that loads slowly.",
         )
 
     def _no_feedback(self) -> MeasureError:

@@ -48,6 +48,16 @@ class Recorder:
             return stepped or shown
         return shown if beat(shown).period_ns > 1.3 * beat(stepped).period_ns else stepped
 
+    def shown_ns(self) -> list[int]:
+        """The latest frames up to this moment: on screen if that is known, else by their stamps."""
+        if self.stamps:
+            self.stamps.store()
+        if self.capture and not self.capture.facts["own_clock"]:
+            self.capture.sync()
+            if self.capture.events.recent_ns and not (self.stamps and self.stamps.has("displayed")):
+                return self.capture.events.recent_ns
+        return self.stamps.recent_ns if self.stamps else []
+
     def catch_up(self) -> None:
         """Decode all that has come in."""
         if self.capture:

@@ -12,6 +12,7 @@ from Xlib.error import ConnectionClosedError
 from latencyd import __version__
 from latencyd.analysis.joins import MAX_IN_FLIGHT
 from latencyd.errors import LatencydError, MeasureError
+from latencyd.inject.schedule import beat
 from latencyd.inject.screen import ScreenKeeper
 from latencyd.measure.capture import Capture
 from latencyd.measure.hands import Hands, SeatDevices, new_devices
@@ -179,13 +180,31 @@ class Session:
             try:
                 return self._attempt(ready, mark_ns)
             except _NewWindow:
-                self._window = self._start_ns = None
+                pass
+            except MeasureError:
+                if self.began or not self._window_went():
+                    raise
+            if self.began:
                 self._sink.warn(
                     "splash_screen", "The game opened a larger window, and the run began again."
                 )
-                ready.await_game(self._screen)
-                if self._hands:
-                    ready.await_focus(self._hands)
+            self._window = self._start_ns = None
+            ready.await_game(self._screen)
+            if not mark_ns and self._options.start != "signal":
+                ready.await_start(self._marks)
+            if self._hands:
+                ready.await_focus(self._hands)
+
+    def _window_went(self) -> bool:
+        """Whether the window that we began on is gone, while the game goes on."""
+        if not (self._capture and self._window) or self._subject.ending():
+            return False
+        self._capture.follow()
+        target = self._capture.target
+        return target.main is None or (target.main.pid, target.main.area) != (
+            self._window.pid,
+            self._window.area,
+        )
 
     def _attempt(self, ready: Readiness, mark_ns: int | None) -> None:
         options, recorder, hands = self._options, self._recorder, self._hands
@@ -257,10 +276,12 @@ class Session:
         """Raises when the run is over, for whatever reason."""
         options, now_ns = self._options, time.monotonic_ns()
         if self._remote.stop_requested:
+            if self.began and (silence := self._silence(now_ns)):
+                self._sink.warn("stopped_drawing", silence)
             raise _End
         if self._start_ns is not None:
             if options.duration and now_ns >= self._start_ns + options.duration * SECOND:
-                raise _End(self._start_ns + options.duration * SECOND)
+                self._end_as_planned(self._start_ns + options.duration * SECOND)
             if not self._hands or (options.duration and not options.presses):
                 self._remote.measuring((now_ns - self._start_ns) / SECOND, options.duration, "s")
         ending = self._subject.ending()
@@ -268,11 +289,27 @@ class Session:
             self._recorder.catch_up()
         self._marks.read(self._recorder.stamps)
         if self._marks.until_ns and self._start_ns is not None:
-            raise _End(self._marks.until_ns)
+            self._end_as_planned(self._marks.until_ns)
         if ending:
             self._game_ended(ending.how, ending.clean)
         if self._capture:
             self._watch_windows(self._capture, now_ns)
+
+    def _end_as_planned(self, end_ns: float) -> None:
+        if silence := self._silence(end_ns):
+            raise MeasureError(
+                silence, "If it had hung, that is the result; else check its window."
+            )
+        raise _End(end_ns)
+
+    def _silence(self, end_ns: float) -> str | None:
+        """A last frame that never ends is in no interval, so the figures would hide it."""
+        if self._options.mode == "pixel":
+            return None  # It may draw only when it is pressed.
+        recent_ns = self._recorder.shown_ns()
+        if not recent_ns or end_ns - recent_ns[-1] < max(SECOND, 10 * beat(recent_ns).period_ns):
+            return None
+        return f"The game drew nothing in the last {(end_ns - recent_ns[-1]) / SECOND:.1f} s of the run."
 
     def _game_ended(self, how: str, clean: bool) -> None:
         options = self._options

@@ -40,8 +40,24 @@ def window_manager(display: Display) -> int | None:
     root = display.screen().root
     if not root.get_attributes().all_event_masks & X.SubstructureRedirectMask:
         return None
-    check = root.get_full_property(display.get_atom("_NET_SUPPORTING_WM_CHECK"), Xatom.WINDOW)
-    return client_of(display, check.value[0]) if check and len(check.value) else 0
+    return client_of(display, _manager_window(display))
+
+
+def window_manager_name(display: Display) -> str | None:
+    """Empty if there is one that does not say."""
+    if window_manager(display) is None:
+        return None
+    try:
+        window = display.create_resource_object("window", _manager_window(display))
+        return _text(display, window, "_NET_WM_NAME")
+    except XError:
+        return ""
+
+
+def _manager_window(display: Display) -> int:
+    atom = display.get_atom("_NET_SUPPORTING_WM_CHECK")
+    check = display.screen().root.get_full_property(atom, Xatom.WINDOW)
+    return int(check.value[0]) if check and len(check.value) else 0
 
 
 def top_levels(display: Display) -> list[TopLevel]:

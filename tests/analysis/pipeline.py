@@ -33,6 +33,7 @@ class Pipeline:
     failed_swaps: float = 0
     unstamped: float = 0
     loading_frames: int = 0
+    unflushed_frames: int = 0
     late_server: float = 0.03
     launched: bool = True
     coarse_clock: bool = False
@@ -65,8 +66,11 @@ class Pipeline:
         sink.event("end", time_ns=end_ns)
         if self.shuffled:
             self.chance.shuffle(stamps)
+        first, last = (
+            self.log[n]["number"] for n in (self.loading_frames, -1 - self.unflushed_frames)
+        )
         for time_ns, frame, stage, detail in stamps:
-            if time_ns >= begin_ns and frame >= self.log[self.loading_frames]["number"]:
+            if time_ns >= begin_ns and first <= frame <= last:
                 sink.add(STAMPS, time_ns=time_ns, frame=frame, stage=stage, detail=detail)
         for time_ns in presses:
             sink.add(PRESSES, time_ns=time_ns, device="key", control="a", role=MEASURED)

@@ -43,6 +43,7 @@ def varied(seed, **fixed):
         "launched": chance.random() < 0.5,
         "shuffled": chance.random() < 0.3,
         "driver": chance.choice(["direct", "blocks_after", "blocks_before", "deferred"]),
+        "unflushed_frames": chance.choice([0, 1, 12]),
     }
     return Pipeline(seed, **drawn | fixed)
 

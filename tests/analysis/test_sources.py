@@ -131,6 +131,16 @@ def test_a_completion_that_was_missed_leaves_no_false_hitch():
     assert "missed_frames" in codes(summary)
 
 
+def test_a_serial_that_never_changes_is_named():
+    made = Made()
+    for frame in range(20):
+        made.request(10 * frame + 1, 0)
+        if frame < 18:
+            made.flip(10 * frame + 19, 0, msc=frame)
+    summary = made.summary()
+    assert "constant_serial" in codes(summary) and summary["display"]["fps"] == 100
+
+
 def test_two_windows_at_once_are_not_mixed():
     made = Made()
     for serial in range(1, 60):

@@ -12,6 +12,7 @@ import pytest
 from jeepney import MessageType, new_method_return
 from jeepney.bus_messages import message_bus
 from jeepney.io.blocking import open_dbus_connection
+from Xlib import X
 
 from latencyd.game import INCLUDE_DIR
 from latencyd.x11.connection import Address
@@ -95,6 +96,20 @@ def test_the_reference_game_on_a_desktop(request, tmp_path, desktop, source, mod
     assert sum(found is not None for found, _ in times) >= (10 if mode == "reflex" else 8)
 
 
+def test_under_a_window_manager_a_button_that_another_program_has_bound_is_not_pressed(openbox):
+    game, other = openbox.start_game(), openbox.connect()
+    openbox.window_of(game.pid).warp_pointer(50, 50)
+    openbox.x.sync()
+    flags = ["--mode", "reflex", "--input", "mouse", "--presses", 3, "--pid", game.pid]
+    assert measure(*flags)["latency"]["mouse"]["answered"] == 3
+    modes = X.GrabModeAsync, X.GrabModeAsync
+    other.screen().root.grab_button(1, X.AnyModifier, False, X.ButtonPressMask, *modes, 0, 0)
+    other.sync()
+    assert "as its shortcut" in latencyd("measure", *flags, "--wait", 3, status=3).stderr
+    other.sync()
+    assert X.ButtonPress not in [other.next_event().type for _ in range(other.pending_events())]
+
+
 def test_without_vsync_xwayland_gives_only_a_lower_bound(weston, tmp_path):
     game = [*GAME, "--sync", "immediate", "--work", "3-6"]
     summary = measure("--mode", "reflex", "--presses", 10, "--stop-game", "--", *game)
@@ -138,7 +153,7 @@ def test_a_terminal_with_a_blinking_cursor():
     [
         "{game}; echo over",
         "(setsid sh -c {quoted} &) ; exit 0",
-        "xlogo -geometry 200x100 & sleep 2; kill $!; {game}",
+        "xlogo -geometry 200x100 & sleep 2; kill $!; sleep 2; {game}",
         "timeout 2 {game} --size 100x80 --title splash --stamps off --lose-every 1; {game}",
     ],
     ids=["script", "forks and exits", "still splash", "moving splash"],

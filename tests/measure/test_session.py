@@ -223,6 +223,11 @@ def test_a_game_that_ends():
     assert early["latency"]["key"]["answered"] == early["latency"]["key"]["sent"] > 0
 
 
+def test_a_hang_at_the_end_is_not_a_smooth_run():
+    summary = measure("--duration", 4, *HEADLESS, "--hitch-every", 120, "--hitch", 60_000, status=3)
+    assert not summary["complete"] and "drew nothing in the last" in json.dumps(summary["warnings"])
+
+
 @pytest.mark.parametrize("flags", [[], ["--stop-game"]])
 def test_a_game_on_the_desktop_goes_on_unless_told(desk, flags):
     pid = described(measure("--duration", 0.3, *flags, "--", *GAME))["game"]["pid"]
