@@ -12,11 +12,10 @@ from Xlib.error import ConnectionClosedError
 from latencyd import __version__
 from latencyd.analysis.joins import MAX_IN_FLIGHT
 from latencyd.errors import LatencydError, MeasureError
-from latencyd.inject.schedule import beat
 from latencyd.inject.screen import ScreenKeeper
 from latencyd.measure.capture import Capture
+from latencyd.measure.finish import Finish, Finished, GameEndedEarly
 from latencyd.measure.hands import Hands, SeatDevices, new_devices
-from latencyd.measure.marks import Marks
 from latencyd.measure.options import MAX_PRESSES, Options
 from latencyd.measure.presser import Listener, Presser
 from latencyd.measure.readiness import Readiness, no_display
@@ -49,13 +48,6 @@ class Place:
     seat: SeatDevices = new_devices
 
 
-class _End(Exception):
-    """The run has ended as it should."""
-
-    def __init__(self, time_ns: float | None = None) -> None:
-        self.time_ns = round(time_ns) if time_ns else time.monotonic_ns()
-
-
 class _NewWindow(Exception):
     """What was measured so far was not the game's real window."""
 
@@ -69,11 +61,10 @@ class Session:
         seed = random.getrandbits(32) if options.seed is None else options.seed
         self._options = replace(options, seed=seed)
         self._subject, self._place, self._sink, self._remote = subject, place, sink, remote
-        self._marks = Marks(options)
+        self._finish = Finish(options, subject, remote)
         self._presser: Presser | None = None
         self._window: TopLevel | None = None
         self._generation = 0
-        self._start_ns: int | None = None
         self._game: dict[str, Any] = {"launched": subject.launched}
         self.began = False
 
@@ -103,16 +94,20 @@ class Session:
             self._measure(stack)
             end_ns = time.monotonic_ns()
             self._await_last_frames()
-        except _End as end:
+        except Finished as end:
             end_ns = end.time_ns
             if not self.began:
                 raise MeasureError("Stopped before the measurement began.") from None
             self._await_last_frames()
+        except GameEndedEarly:
+            if self._capture is None and not self._place.wayland and not self._has_feedback():
+                raise no_display() from None
+            raise
         finally:
             unsettled_ns = self._presser.unsettled_ns if self._presser else None
             end_ns = end_ns or time.monotonic_ns()
             if self.began:
-                ends_ns = (end_ns, self._marks.until_ns, unsettled_ns and unsettled_ns - 1)
+                ends_ns = (end_ns, self._finish.marks.until_ns, unsettled_ns and unsettled_ns - 1)
                 self._sink.event("end", time_ns=min(filter(None, ends_ns)))
                 with contextlib.suppress(ConnectionClosedError, LatencydError):
                     self._recorder.finish(game_ended=self._subject.ending() is not None)
@@ -170,7 +165,7 @@ class Session:
         ready_ns = time.monotonic_ns()
         if self._hands and self._window_id() is None and self._has_feedback():
             self._hands.go_blind()
-        mark_ns = ready.await_start(self._marks)
+        mark_ns = ready.await_start(self._finish.marks)
         if mark_ns and self._hold:
             mark_ns = max(mark_ns, ready_ns)
         if self._hands:
@@ -188,10 +183,10 @@ class Session:
                 self._sink.warn(
                     "splash_screen", "The game opened a larger window, and the run began again."
                 )
-            self._window = self._start_ns = None
+            self._window = self._finish.start_ns = None
             ready.await_game(self._screen)
             if not mark_ns and self._options.start != "signal":
-                ready.await_start(self._marks)
+                ready.await_start(self._finish.marks)
             if self._hands:
                 ready.await_focus(self._hands)
 
@@ -216,13 +211,15 @@ class Session:
             self._presser.warm_up()
         if hands:
             self._settle_on_window()
-        self._start_ns = mark_ns or time.monotonic_ns()
-        self._sink.event("start", time_ns=self._start_ns)
+        self._finish.start_ns = mark_ns or time.monotonic_ns()
+        self._sink.event("start", time_ns=self._finish.start_ns)
         self.began = True
         if hands and script:
             from latencyd.measure.player import Player
 
-            Player(recorder, hands, self._marks.note).play(script, options.seed, self._pressed)
+            Player(recorder, hands, self._finish.marks.note).play(
+                script, options.seed, self._pressed
+            )
             # Its last press may be followed by no sleep.
             recorder.sleep_until(time.monotonic_ns() + SECOND // 4)
         elif self._presser:
@@ -273,55 +270,9 @@ class Session:
             recorder.wait_for(lambda: recorder.frames >= enough, deadline_ns, checked=False)
 
     def _check(self) -> None:
-        """Raises when the run is over, for whatever reason."""
-        options, now_ns = self._options, time.monotonic_ns()
-        if self._remote.stop_requested:
-            if self.began and (silence := self._silence(now_ns)):
-                self._sink.warn("stopped_drawing", silence)
-            raise _End
-        if self._start_ns is not None:
-            if options.duration and now_ns >= self._start_ns + options.duration * SECOND:
-                self._end_as_planned(self._start_ns + options.duration * SECOND)
-            if not self._hands or (options.duration and not options.presses):
-                self._remote.measuring((now_ns - self._start_ns) / SECOND, options.duration, "s")
-        ending = self._subject.ending()
-        if ending:
-            self._recorder.catch_up()
-        self._marks.read(self._recorder.stamps)
-        if self._marks.until_ns and self._start_ns is not None:
-            self._end_as_planned(self._marks.until_ns)
-        if ending:
-            self._game_ended(ending.how, ending.clean)
+        self._finish.check(self._recorder)
         if self._capture:
-            self._watch_windows(self._capture, now_ns)
-
-    def _end_as_planned(self, end_ns: float) -> None:
-        if silence := self._silence(end_ns):
-            raise MeasureError(
-                silence, "If it had hung, that is the result; else check its window."
-            )
-        raise _End(end_ns)
-
-    def _silence(self, end_ns: float) -> str | None:
-        """A last frame that never ends is in no interval, so the figures would hide it."""
-        if self._options.mode == "pixel":
-            return None  # It may draw only when it is pressed.
-        recent_ns = self._recorder.shown_ns()
-        if not recent_ns or end_ns - recent_ns[-1] < max(SECOND, 10 * beat(recent_ns).period_ns):
-            return None
-        return f"The game drew nothing in the last {(end_ns - recent_ns[-1]) / SECOND:.1f} s of the run."
-
-    def _game_ended(self, how: str, clean: bool) -> None:
-        options = self._options
-        if not self.began:
-            if self._capture is None and not self._place.wayland and not self._has_feedback():
-                raise no_display()
-            raise MeasureError(
-                f"The game {how} before it could be measured.", "Check that it runs by itself."
-            )
-        if clean and not (self._hands or options.duration or options.until):
-            raise _End
-        raise MeasureError(f"The game {how} before the run was over.")
+            self._watch_windows(self._capture, time.monotonic_ns())
 
     def _watch_windows(self, capture: Capture, now_ns: int) -> None:
         target = capture.target
@@ -333,5 +284,5 @@ class Session:
             recreated = main.pid == first.pid and main.area == first.area
             if main.area >= _SPLASH_AREA * first.area or not (self.began or recreated):
                 raise _NewWindow
-        if first and self._start_ns and now_ns - self._start_ns > _SPLASH_NS:
+        if first and self._finish.start_ns and now_ns - self._finish.start_ns > _SPLASH_NS:
             self._settle_on_window()
