@@ -5,7 +5,8 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from latencyd.analysis.compare import Run, change, mismatches
+from latencyd.analysis.compare import Run, change, latency_unlike, mismatches
+from latencyd.analysis.completions import COPY, SCAN_OUT, TEARING
 from latencyd.analysis.metrics import (
     higher_is_better,
     standard_names,
@@ -17,6 +18,7 @@ from latencyd.errors import UsageError
 MAX, MIN, REGRESSION = KINDS = ("max", "min", "regression_pct")
 PASS, FAIL, UNDECIDED = "pass", "fail", "undecided"
 EXIT_STATUS = {PASS: 0, FAIL: 1, UNDECIDED: 3}
+_MOST_UNTIMED_PCT = 5
 
 
 @dataclass(frozen=True)
@@ -67,13 +69,18 @@ class Result:
 
 
 def suggestion(word: str, choices: Sequence[str]) -> str:
-    close = difflib.get_close_matches(word[:200], choices, n=1, cutoff=0.4)
+    close = difflib.get_close_matches(word[:200].lower(), choices, n=1, cutoff=0.4)
     return f"Did you mean {close[0]}?" if close else ""
 
 
 def check(budget: Budget, runs: Sequence[Run], baseline: Sequence[Run] = ()) -> Result:
     names = standard_names().union(*(run.figures for run in (*runs, *baseline)))
     for limit in budget.limits:
+        if limit.metric.startswith("sections."):
+            raise UsageError(
+                f"The budget names {limit.metric!r}, but a budget is for one section.",
+                'Put section = "NAME" above the first table, and name metrics as for a whole run.',
+            )
         if limit.metric not in names:
             raise UsageError(
                 f"The budget names {limit.metric!r}, which is not a metric.",
@@ -94,7 +101,8 @@ def _problems(budget: Budget, run: Run) -> Iterator[str]:
     summary = run.summary
     where, source = summary["path"], summary["screen_source"]
     for note in summary["warnings"]:
-        if note["code"] == "incomplete":
+        mixed = note["code"] == "mixed_screen_sources" and not _accepts_both(budget)
+        if note["code"] == "incomplete" or mixed:
             yield f"{where}: {note['message']}"
     if budget.screen_source and source not in budget.screen_source:
         wanted = " or ".join(budget.screen_source)
@@ -106,6 +114,12 @@ def _problems(budget: Budget, run: Run) -> Iterator[str]:
                 f"{where}: {lost} of {block['sent']} {device} presses were unanswered or could not "
                 f"be timed; the budget allows {budget.max_unanswered_pct:g}%."
             )
+
+
+def _accepts_both(budget: Budget) -> bool:
+    """Flips and copies. A run that mixes them goes by the name of the commoner."""
+    accepted = set(budget.screen_source)
+    return not accepted or (COPY in accepted and bool(accepted & {SCAN_OUT, TEARING}))
 
 
 def _line(
@@ -130,6 +144,8 @@ def _line(
     outcome = PASS if margin >= 0 else FAIL
     doubts = [too_few_samples(name, run.figures) for run in used]
     doubts += [_understated(name, run, budget) for run in used if outcome == PASS]
+    if limit.kind == REGRESSION:
+        doubts.append(latency_unlike(name, used, {}))
     if interval and interval[0] <= limit.bound < interval[1]:
         doubts.append("the 95% interval holds the limit; more or longer runs would narrow it")
     if (doubt := next(filter(None, doubts), None)) or void:
@@ -156,6 +172,8 @@ def _regression(
         low, high = sorted(map(worse_pct, found.interval))
         interval = low, high
     note = f"from {found.before:.4g} to {found.after:.4g}"
+    if {run.summary["path"] for run in baseline} == {run.summary["path"] for run in runs}:
+        note += "; the run is its own baseline"
     return worse_pct(found.after - found.before), interval, note
 
 
@@ -166,4 +184,13 @@ def _understated(name: str, run: Run, budget: Budget) -> str | None:
         return "the log holds samples, which miss the hitches between them"
     if "lower_bound" in codes and "_to_screen_ms." in name and not budget.accept_lower_bound:
         return "it is only a lower bound; accept_lower_bound = true lets it pass"
+    if name == "vrr.coverage_pct" and "vrr_without_effect" in codes:
+        return "VRR was requested, but the monitor's refreshes stayed on the fixed grid"
+    if "missing_rows" in codes and name.startswith(("present.", "frames.dropped")):
+        return "rows are missing from the file, and may have held a hitch or a drop"
+    if name.startswith("display.") and codes & {"missing_rows", "missed_frames", "untimed_frames"}:
+        intervals = run.figures["frames.displayed"] - 1
+        lost = intervals - run.figures["display.frame_time_ms.count"]
+        if 100 * lost > (0 if "missing_rows" in codes else _MOST_UNTIMED_PCT * intervals):
+            return f"{lost:.0f} of {intervals:.0f} frame times are unknown, and may be the hitches"
     return None

@@ -221,7 +221,7 @@ def _metric(name: str, before: Sequence[Run], after: Sequence[Run], unlike: Bloc
         return row | {"reason": "not every run measured it"}
     row["change"] = figure(row["b"] - row["a"])
     row["change_pct"] = figure(100 * row["change"] / row["a"]) if row["a"] else None
-    if reason := unlike.get("screen_source") or _latency_unlike(name, [*before, *after], unlike):
+    if reason := unlike.get("screen_source") or latency_unlike(name, [*before, *after], unlike):
         return row | {"reason": reason}
     interval = change(name, before, after).interval
     lacking = (too_few_samples(name, run.figures) for run in (*before, *after))
@@ -232,7 +232,7 @@ def _metric(name: str, before: Sequence[Run], after: Sequence[Run], unlike: Bloc
     return row | {"verdict": CANNOT_TELL if low <= 0 <= high else verdict}
 
 
-def _latency_unlike(name: str, runs: Sequence[Run], unlike: Block) -> str | None:
+def latency_unlike(name: str, runs: Sequence[Run], unlike: Block) -> str | None:
     if not name.startswith("latency."):
         return None
     methods = {run.summary["latency"][name.split(".")[1]]["matched_by"] for run in runs}

@@ -48,6 +48,7 @@ def standard_names() -> set[str]:
     plain += [f"frames.{name}" for name in ("presented", "displayed", "dropped")]
     plain += [f"display.{name}_pct" for name in ("repeats", "repeats_by_cap", "off_slot")]
     plain += [f"vrr.{s}_pct" for s in ("requested", "coverage", "ceiling", "lfc", "below_range")]
+    plain += ["vrr.unobserved_pct", "vrr.off_grid_pct"]
     for cadence in ("display", "present"):
         spread += [f"{cadence}.frame_time_ms", f"{cadence}.judder_ms"]
         own = ("fps", "low_1pct_fps", "low_0_1pct_fps", "jitter_ms", "judder_over_2ms_pct")

@@ -47,7 +47,7 @@ def read(file: BinaryIO, head: bytes, wanted: SwapChain | None) -> Import:
     numbers = {key: np.concatenate([run[key] for run in runs]) for key in shared}
     info = _by_key(document.get("info"))
     facts = {key: value for key, value in info.items() if isinstance(value, str)}
-    return presentmon.convert("CapFrameX", Columns(numbers), facts, wanted)
+    return presentmon.convert("CapFrameX", Columns(numbers), facts, wanted, len(runs))
 
 
 def _by_key(value: Any) -> dict[str, Any]:

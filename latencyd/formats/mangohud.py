@@ -22,6 +22,8 @@ _SENSORS = {
 }
 _SYSTEM = ("os", "cpu", "gpu", "kernel", "driver", "cpuscheduler")
 _CLOCK_TOLERANCE = 0.1
+# Spreadsheets keep six digits of a large number, which is 10 ms of an hour's `elapsed`.
+_LEAST_HOLE_MS = 20
 
 
 def is_header(keys: set[str]) -> bool:
@@ -40,7 +42,8 @@ def read(file: BufferedIOBase, header: Header) -> Import:
     elapsed_ms /= MS
     check_span(frame_ms.sum() + max(elapsed_ms.max(), -elapsed_ms.min()))
 
-    if _is_sampled(frame_ms, elapsed_ms):
+    step_ms = np.diff(elapsed_ms)
+    if _is_sampled(frame_ms, step_ms):
         time_ns = _samples(log, frame_ms, elapsed_ms)
     else:
         # The first row's frame began at a swap that has no row of its own.
@@ -48,6 +51,12 @@ def read(file: BufferedIOBase, header: Header) -> Import:
         time_ns = np.cumsum(nanoseconds(frame_ms), out=swaps_ns[1:])
         log.stamp("present_start", np.arange(len(swaps_ns)), swaps_ns)
         log.describe(counts={"presented": len(frame_ms)})
+        if holes := _holes(frame_ms, step_ms):
+            log.warn(
+                "missing_rows",
+                f"In {holes} places, elapsed jumps by more than the frames' times, so frames are "
+                "missing from the log. These figures are of the rest.",
+            )
     log.sensors(time_ns[read_at], {_SENSORS[key]: each for key, each in numbers.items()})
     machine = _machine(header)
     log.describe(machine=machine, gpu={"name": machine.get("gpu")})
@@ -85,12 +94,21 @@ def _units_per_ms(second: Floats) -> int:
     raise UsageError("its fps and frametime columns disagree, so the unit of time is unknown.")
 
 
-def _is_sampled(frame_ms: Floats, elapsed_ms: Floats) -> bool:
+def _is_sampled(frame_ms: Floats, step_ms: Floats) -> bool:
     # Leaving out steps back allows for a last line cut short, and for logs joined end to end.
-    step_ms = np.diff(elapsed_ms)
     forward = step_ms >= 0
     passed_ms = step_ms.sum(where=forward)
     return bool(abs(frame_ms[1:].sum(where=forward) - passed_ms) > _CLOCK_TOLERANCE * passed_ms)
+
+
+def _holes(frame_ms: Floats, step_ms: Floats) -> int:
+    """Uses up `step_ms`. A row that was logged late is made up for by the next; a hole is not."""
+    if not step_ms.all():
+        return 0  # A spreadsheet has rounded the clock.
+    late_ms = np.subtract(step_ms, frame_ms[1:], out=step_ms)
+    rows = np.flatnonzero(late_ms[1:-1] > _LEAST_HOLE_MS) + 1
+    made_up_ms = np.minimum(late_ms[rows - 1], 0) + np.minimum(late_ms[rows + 1], 0)
+    return int(np.count_nonzero(late_ms[rows] + made_up_ms > _LEAST_HOLE_MS))
 
 
 def _samples(log: Import, frame_ms: Floats, elapsed_ms: Floats) -> np.ndarray:

@@ -79,7 +79,7 @@ def read(file: BufferedIOBase, header: Header, wanted: SwapChain | None) -> Impo
 
 
 def convert(
-    tool: str, columns: Columns, facts: Mapping[str, str], wanted: SwapChain | None
+    tool: str, columns: Columns, facts: Mapping[str, str], wanted: SwapChain | None, runs: int = 1
 ) -> Import:
     capture = Import(tool)
     capture.damaged(columns.damage)
@@ -114,6 +114,14 @@ def convert(
     first_ms = min(np.nanmin(start, initial=present[0]), _presses(capture, ms, present, screen))
     capture.moment("start", int(nanoseconds(np.array([first_ms]))[0]))
     _gaps(capture, ms, present, screen, gap, unsure)
+    if runs > 1:
+        capture.warn("joined_runs", f"The file's {runs} runs are taken as one.")
+    if missing := max(gap.sum() - (runs - 1), 0):
+        capture.warn(
+            "missing_rows",
+            f"Frames are missing from the file in {missing} places, as when dropped frames are "
+            "excluded or captures are joined. Intervals across them are left out.",
+        )
     read_at = sensor_rows(nanoseconds(present))
     readings = {name: numbers[key][read_at] for key, name in _SENSORS.items() if key in numbers}
     capture.sensors(nanoseconds(present[read_at]), readings)
@@ -192,10 +200,10 @@ def _by_intervals(clock: Floats, between: Floats) -> Floats:
     if np.isnan(between).any():
         raise UsageError("some of its rows have neither an exact time nor an interval.")
     elapsed = np.cumsum(np.append(0, between))
-    drift, tick = known(clock - elapsed), known(np.diff(clock))
+    drift, back = known(clock - elapsed), known(np.fmax.accumulate(clock) - clock)
     # Such a clock stands still or ticks by one unit of its last digit: the fourth, or a later one.
     digit = np.abs(known(clock)).max(initial=0) / 1000
-    if len(drift) and (np.ptp(drift) > 2 * digit + 2 or tick.min(initial=0) < -between.max()):
+    if len(drift) and (np.ptp(drift) > 2 * digit + 2 or back.max() > between.max()):
         raise UsageError(
             "its clock column disagrees with its frame intervals.",
             "If rows were sorted, removed or joined from several captures, use the original file.",
@@ -262,11 +270,5 @@ def _gaps(
     following = np.searchsorted(shown, frame)
     maybe_shown = ~np.append(confirmed, False)[following] | unsure[frame]
     capture.gaps(frame, nanoseconds(present[frame]), maybe_shown)
-    if gap.any():
-        capture.warn(
-            "missing_rows",
-            f"Frames are missing from the file in {gap.sum()} places, as when dropped frames are "
-            "excluded or captures are joined. Intervals across them are left out.",
-        )
     if gap.mean() > 0.01:
         capture.describe(counts={"presented": None, "dropped": None})

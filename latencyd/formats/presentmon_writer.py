@@ -36,7 +36,7 @@ def presentmon_table(analysis: Analysis) -> Iterator[pa.RecordBatch]:
     interval = steps(frames.swap[presented])
     forget_across(interval, presented, np.append(timeline.gaps, np.flatnonzero(frames.impossible)))
     between[presented] = interval
-    since_input = _since_input(analysis)
+    since_input, stepped = _since_input(analysis), bool((frames.step <= frames.swap).any())
     settled = (frames.fate == DROPPED) | ((frames.fate == DISPLAYED) & ~np.isnan(frames.screen))
     wanted = ~np.isnan(frames.swap) & (settled | (not on_screen))
     shown = timeline.shown
@@ -71,6 +71,9 @@ def presentmon_table(analysis: Analysis) -> Iterator[pa.RecordBatch]:
             durations["MsUntilDisplayed"] = np.where(
                 dropped, 0, np.maximum(frames.screen[rows] - swap, 1)
             )
+        if stepped:
+            # Without it, readers take a step to start when the swap call before it returns.
+            durations["MsCPUBusy"] = swap - frames.step[rows]
         if since_input is not None:
             durations["msSinceInput"] = since_input[rows]
         yield pa.record_batch(columns | {k: real_numbers(v / MS) for k, v in durations.items()})

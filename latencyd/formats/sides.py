@@ -16,7 +16,7 @@ from latencyd.formats.swap_chains import SwapChain
 def compare_paths(
     a: Sequence[Path], b: Sequence[Path], section: str | None, swap_chain: SwapChain | None
 ) -> Block:
-    return compare(*(_side(find_recordings(each), section, swap_chain, True) for each in (a, b)))
+    return compare(*(_side(side, section, swap_chain, True) for side in _apart(a, b)))
 
 
 def check_paths(
@@ -30,10 +30,22 @@ def check_paths(
     if section and budget.section not in (None, section):
         raise UsageError(f"The budget is for section {budget.section!r}, not {section!r}.")
     budget = replace(budget, section=section or budget.section)
-    sides = find_recordings(paths), find_recordings(baseline)
+    sides = _apart(paths, baseline)
     relative = any(limit.kind == REGRESSION for limit in budget.limits)
     intervals = relative and len(sides[0]) * len(sides[1]) > 1
     return check(budget, *(_side(side, budget.section, swap_chain, intervals) for side in sides))
+
+
+def _apart(a: Sequence[Path], b: Sequence[Path]) -> tuple[list[Path], list[Path]]:
+    """A new run often lies in the folder that it is judged against, and would pull that its way."""
+    first, second = find_recordings(a), find_recordings(b)
+
+    def without(side: list[Path], other: list[Path]) -> list[Path]:
+        taken = {path.resolve() for path in other}
+        return [path for path in side if path.resolve() not in taken] or side
+
+    second = without(second, first)
+    return without(first, second), second
 
 
 def _side(

@@ -6,13 +6,15 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
+from latencyd.analysis import budget as budgets
+from latencyd.analysis.compare import digest
 from latencyd.analysis.metrics import flatten, standard_names
 from latencyd.cli import main
 from latencyd.errors import UsageError
 from latencyd.formats.budgets import read_budget
 from latencyd.formats.opening import open_analysis
 from tests.analysis.simulated_runs import MEDIAN, saved
-from tests.formats.captures import mangohud
+from tests.formats.captures import mangohud, presentmon_columns, table, truth
 from tests.formats.mutation import mutated
 
 EXAMPLES = sorted(Path(__file__).parents[2].glob("rigs/budgets/*.toml"))
@@ -68,6 +70,8 @@ def test_a_budget_that_holds(check):
         ('[min]\n"display.fps" = true', "A limit is a number"),
         (HOLDS + 'section = "fight"', "above the first table"),
         ('section = "fight"\n' + HOLDS, "no section 'fight'"),
+        ('[MAX]\n"display.fps" = 5', "Did you mean max?"),
+        ('[min]\n"sections.fight.display.fps" = 5', 'Put section = "NAME"'),
         ("[max]\n", "sets no limit"),
         ("[max", "not valid TOML"),
         ("[max]\n" + "a." * 2000 + "a = 1", "too many dots"),
@@ -87,6 +91,7 @@ def test_a_wrong_budget_is_exit_2(check, budget, said):
         ('[max]\n"gpu.power_w.mean" = 500', {}, "not measured"),
         ('[max]\n"latency.key.input_to_screen_ms.p99" = 999', {}, "needs 100 samples"),
         ('[min]\n"display.low_0_1pct_fps" = 1', {}, "needs 1000 samples"),
+        ('[min]\n"vrr.off_grid_pct" = 50', {}, "not measured"),
         (HOLDS, {"complete": False}, "incomplete"),
         (HOLDS, {"lost": 3}, "3 of 40 key presses"),
         ('screen_source = "scan-out"\n' + HOLDS, {}, "wants screen source scan-out"),
@@ -145,6 +150,63 @@ def test_a_log_of_samples_can_break_a_limit_but_not_keep_one(check, tmp_path):
     log.write_text(mangohud(np.full(200, 10.0), elapsed_ms=100 * np.arange(1.0, 201)))
     assert check('[max]\n"present.frame_time_ms.p99" = 20', path=log)[0] == 3
     assert check('[max]\n"present.frame_time_ms.p99" = 5', path=log)[0] == 1
+
+
+def test_a_run_is_left_out_of_a_baseline_folder_that_holds_it(check, tmp_path):
+    saved(tmp_path / "runs/old", seed=5)
+    new = saved(tmp_path / "runs/new", shift_ms=9)
+    assert check(REGRESSION, "--baseline", tmp_path / "runs", path=new)[0] == 1
+    assert "its own baseline" in check(REGRESSION, "--baseline", new, path=new)[1]
+
+
+@pytest.mark.parametrize(
+    ("removed", "metric", "status"),
+    [
+        (120, "present.frame_time_ms.max", 3),
+        (120, "display.frame_time_ms.max", 3),
+        (5, "frames.dropped", 3),
+        (5, "display.frame_time_ms.p50", 0),
+    ],
+)
+def test_a_missing_row_may_have_been_the_hitch(check, tmp_path, removed, metric, status):
+    """Frame 120 is the only hitch. Frame 5 was dropped, so the screen times are whole."""
+    lines = table(presentmon_columns(truth(), "later")).splitlines()
+    del lines[removed + 1]
+    (tmp_path / "capture.csv").write_text("\n".join(lines))
+    assert check(f"[max]\n{metric} = 50", path=tmp_path / "capture.csv")[0] == status
+
+
+@pytest.mark.parametrize(
+    ("code", "figures", "sources", "outcome"),
+    [
+        ("vrr_without_effect", {"vrr.coverage_pct": 100}, [], "undecided"),
+        (
+            "untimed_frames",
+            {"display.fps": 60, "display.frame_time_ms.count": 400},
+            [],
+            "undecided",
+        ),
+        ("untimed_frames", {"display.fps": 60, "display.frame_time_ms.count": 590}, [], "pass"),
+        ("mixed_screen_sources", {"display.fps": 60}, ["scan-out"], "undecided"),
+        ("mixed_screen_sources", {"display.fps": 60}, ["scan-out", "copy"], "pass"),
+    ],
+)
+def test_a_figure_that_its_run_warns_against_keeps_no_limit(
+    tmp_path, code, figures, sources, outcome
+):
+    run = digest(open_analysis(saved(tmp_path / "run", screen_source="scan-out")))
+    run.figures.update(figures)
+    budget = budgets.Budget([budgets.Limit("min", next(iter(figures)), 50)], sources)
+    assert budgets.check(budget, [run]).outcome == "pass"
+    run.summary["warnings"].append({"code": code, "message": ""})
+    assert budgets.check(budget, [run]).outcome == outcome
+
+
+def test_latencies_that_were_matched_differently_show_no_regression(tmp_path):
+    run, baseline = (digest(open_analysis(saved(tmp_path / name))) for name in "ab")
+    run.summary["latency"]["key"]["matched_by"] = "pixels"
+    budget = budgets.Budget([budgets.Limit("regression_pct", MEDIAN, 10)])
+    assert budgets.check(budget, [run], [baseline]).outcome == "undecided"
 
 
 def test_the_standard_names_cover_a_summary_and_the_examples(tmp_path):

@@ -32,6 +32,14 @@ def test_every_version_gives_the_same_figures(tmp_path, version, versioning):
     assert not summary["warnings"]
 
 
+@pytest.mark.parametrize(("rows", "warned"), [(slice(400, None), True), (400, False)])
+def test_a_hole_is_told_from_a_row_that_was_logged_late(tmp_path, rows, warned):
+    elapsed_ms = np.cumsum(FRAME_MS)
+    elapsed_ms[rows] += 50
+    summary = summary_of(tmp_path, mangohud(FRAME_MS, elapsed_ms=elapsed_ms))
+    assert ("missing_rows" in codes(summary)) == warned
+
+
 @pytest.mark.parametrize("every_ms", [100, 2])
 def test_a_log_of_samples_gives_no_jitter_or_count(tmp_path, every_ms):
     summary = summary_of(tmp_path, mangohud(FRAME_MS, elapsed_ms=100 + every_ms * np.arange(700.0)))

@@ -95,8 +95,9 @@ def test_a_damaged_line_makes_no_hitch(opened, layout):
     assert run.metric("display.frame_time_ms.count") == np.count_nonzero(steady.shown < 149) - 3
 
 
-def test_sorted_rows_are_refused(opened):
-    header, *rows = table(presentmon_columns(TRUTH, "1.x")).splitlines()
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_sorted_rows_are_refused(opened, layout):
+    header, *rows = table(presentmon_columns(TRUTH, layout)).splitlines()[:100]
     with pytest.raises(UsageError, match="clock column disagrees"):
         opened("\n".join([header, *reversed(rows)]))
 
@@ -164,6 +165,8 @@ def test_capframex_csv_and_json(opened):
 def test_no_interval_spans_two_capframex_runs(opened):
     run = opened(capframex_json(TRUTH, TRUTH))
     assert run.metric("display.frame_time_ms.count") == 2 * 205
+    assert "joined_runs" in codes(run.summary)
+    assert "missing_rows" not in codes(run.summary)
     assert run.metric("display.frame_time_ms.max") == pytest.approx(TRUTH.intervals.max())
 
 

@@ -83,6 +83,14 @@ def test_presentmon_csv_has_its_columns_and_reads_back(run):
     assert again.metric("display.frame_time_ms.max") == 20
 
 
+def test_presentmon_csv_keeps_the_steps_of_a_game_that_waits_between_frames(tmp_path):
+    swap = STEP + np.resize([2.0, 5.0], len(STEP))
+    stages = {"present_start": swap, "present_end": swap + 0.1, "displayed": STEP + 8}
+    save(record({"sim_start": STEP} | stages), tmp_path / "run")
+    again = latencyd.open_run(export(tmp_path / "run", "--format", "presentmon"))
+    assert again.metric("display.judder_ms.max") == pytest.approx(0, abs=1e-3)
+
+
 def test_presentmon_csv_of_screen_times_alone_says_that_they_stand_in(tmp_path, capsys):
     save(record({"sim_start": STEP, "displayed": STEP + 5}, display={}), tmp_path / "run")
     rows = pd.read_csv(export(tmp_path / "run", "--format", "presentmon"))
