@@ -58,7 +58,7 @@ def _local(limit: int) -> dict[str, Any]:
     from latencyd.daemon.history import History, entry
     from latencyd.recording.folders import runs_folder
 
-    runs = History(runs_folder()).runs()
+    runs = History(runs_folder()).runs(depth=2)
     return {"total": len(runs), "runs": [entry(run) | {"id": str(run)} for run in runs[:limit]]}
 
 

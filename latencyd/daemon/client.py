@@ -128,7 +128,7 @@ class _Attendant:
         self._daemon, self._game, self._remote = daemon, game, remote
         self._path = ""
         self._progress: Message = {}
-        self._stopped = self._playing = self._began = False
+        self._stopped = self._playing = False
         self._pids: list[int] = []
         self._pids_due_s = 0.0
 
@@ -177,10 +177,13 @@ class _Attendant:
             case "waiting" | "measuring":
                 self._progress = event
             case "began":
-                self._began, self._progress = True, {}
+                self._progress = {}
             case "launch":
                 self._game.start()
                 self._playing = True
+                self._answer(pids=self._family())
+            case "process":
+                self._game.owns(event["pid"])
                 self._answer(pids=self._family())
             case "stamps":
                 self._game.found(event["pid"])
@@ -221,8 +224,8 @@ class _Attendant:
             tell("POST", self._path, {"ended": ending.how, "clean": ending.clean})
             self._playing = False
         elif time.monotonic() >= self._pids_due_s:
-            # The daemon cannot read the environment by which another user's strays are known.
-            self._pids_due_s = time.monotonic() + (_PIDS_S if self._began else 0)
+            # Processes with no window count towards the game's load too.
+            self._pids_due_s = time.monotonic() + _PIDS_S
             if (pids := self._family()) != self._pids:
                 tell("POST", self._path, {"pids": pids})
                 self._pids = pids

@@ -1,6 +1,7 @@
 """The runs that the daemon keeps."""
 
 import contextlib
+import itertools
 import json
 import shutil
 import tarfile
@@ -55,10 +56,11 @@ class History:
             for old in others[self._keep_runs - 1 :]:
                 shutil.rmtree(old, ignore_errors=True)
 
-    def runs(self) -> list[Path]:
-        """The newest first."""
+    def runs(self, depth: int = 1) -> list[Path]:
+        """The newest first. Those of `measure --repeat` lie at a depth of two."""
         times = {}
-        for description in self.folder.glob(f"*/{DESCRIPTION}"):
+        patterns = ("*/" * level + DESCRIPTION for level in range(1, depth + 1))
+        for description in itertools.chain(*map(self.folder.glob, patterns)):
             with contextlib.suppress(OSError):
                 times[description.parent] = description.stat().st_mtime_ns
         return sorted(times.keys() - self._writing, key=lambda run: (times[run], run), reverse=True)

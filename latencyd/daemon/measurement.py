@@ -73,11 +73,14 @@ class _ClientGame(LentGame):
         self.launched = bool(order.launched)
         self.anonymous = self.anonymous and not self.launched
         self._admitted: set[int | None] = set()
+        self._playing = False
+        self._asked_of: set[int] = set()
         self._ending: Ending | None = None
 
     def start(self) -> None:
         if self.launched:
             self._ask({"event": "launch"})
+            self._playing = True
         elif self._order.stamps and not self.anonymous:
             self._ask({"event": "stamps", "pid": None})
 
@@ -92,6 +95,10 @@ class _ClientGame(LentGame):
 
     def owns(self, pid: int) -> bool:
         """Asked of the process of each window, before that can become the target."""
+        if self._playing and pid not in self._asked_of and not super().owns(pid):
+            # A stray is known by its environment, which only the client can read.
+            self._asked_of.add(pid)
+            self._ask({"event": "process", "pid": pid})
         if owned := super().owns(pid):
             self._admit(pid)
         return owned

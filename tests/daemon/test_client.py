@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from tests.daemon.served import REFLEX
+from tests.daemon.served import REFLEX, event
 from tests.rig import GAME, against_truth, described, eventually, latencyd, measure, report
 
 
@@ -50,6 +50,19 @@ def test_a_launcher_that_leaves_its_session_and_exits(serve):
     detach = "import subprocess, sys; subprocess.Popen(sys.argv[1:], start_new_session=True)"
     summary = serve().measure(*REFLEX, "--", sys.executable, "-c", detach, *GAME)
     assert summary["latency"]["key"]["answered"] == 6
+
+
+def test_the_client_is_asked_about_a_window_that_came_before_its_word(desk, serve):
+    daemon = serve(display=desk.address.display)
+    body = {"launched": ["launcher"], "options": {"duration": 0.3}}
+    with daemon.send("POST", "/v1/measurements", body)[1] as reply:
+        path = f"/v1/measurements/{event(reply, 'queued')['id']}"
+        event(reply, "launch")
+        daemon.ask("POST", path, {"answer": True, "pids": []})
+        stray = desk.start_game()
+        assert event(reply, "process")["pid"] == stray.pid
+        daemon.ask("POST", path, {"answer": True, "pids": [stray.pid]})
+        assert event(reply, "finished")["error"] is None
 
 
 def test_a_client_with_no_display_uses_the_rigs(desk, serve, monkeypatch):

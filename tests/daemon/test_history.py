@@ -58,4 +58,6 @@ def test_a_name_cannot_lead_out_of_the_history(serve, tmp_path):
 def test_local_runs_are_listed_too():
     assert "no runs" in latencyd("runs", "--local").stdout
     summary = measure("--headless", "--duration", 0.2, "--", *GAME)
-    assert summary["path"] in latencyd("runs", "--local").stdout
+    repeated = measure("--headless", "--duration", 0.2, "--repeat", 2, "--", *GAME)["runs"]
+    listed = json.loads(latencyd("runs", "--local", "--json").stdout)["runs"]
+    assert [run["id"] for run in listed] == [run["path"] for run in (*repeated[::-1], summary)]
