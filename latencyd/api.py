@@ -7,10 +7,10 @@ from typing import Any
 
 import pyarrow as pa
 
-from latencyd.analysis.budget import Result
+from latencyd.analysis.budget import Result, suggestion
 from latencyd.analysis.hitches import worst_hitches
 from latencyd.analysis.lows import lows_by_rule
-from latencyd.analysis.metrics import flatten, why_unmeasured
+from latencyd.analysis.metrics import flatten, standard_names, why_unmeasured
 from latencyd.errors import MeasureError, UsageError
 from latencyd.formats import sides, tables
 from latencyd.formats.opening import open_analysis
@@ -47,7 +47,10 @@ class Run:
 
     def metric(self, name: str) -> float:
         """One figure, named as in a budget. It raises rather than return None."""
-        if (value := flatten(self.summary).get(name)) is None:
+        figures = flatten(self.summary)
+        if name not in (names := standard_names().union(figures)):
+            raise UsageError(f"{name!r} is not a metric.", suggestion(name, sorted(names)))
+        if (value := figures.get(name)) is None:
             raise MeasureError(f"{name} is not measured: {why_unmeasured(name, self.summary)}.")
         return value
 

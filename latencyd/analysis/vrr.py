@@ -102,7 +102,7 @@ def summarise_vrr(recording: Recording, timeline: Timeline) -> dict[str, Any]:
     active = requested & (capable != 0)
     for missing, reason in (
         (capable, "the driver does not say whether the monitor is capable of VRR"),
-        (high_hz, "the monitor's EDID gives no refresh range"),
+        (low_hz + high_hz, "the monitor's EDID gives no refresh range"),
         (fps, "the game's frame rate is unknown"),
     ):
         if moments.share(active & np.isnan(missing)) > 100 - _FULL_PCT:
@@ -112,7 +112,7 @@ def summarise_vrr(recording: Recording, timeline: Timeline) -> dict[str, Any]:
     slow = active & ~ceiling & (fps < low_hz * (1 - _RATE_TOLERANCE))
     # Drivers repeat frames to stay in range, if the range spans a factor of two.
     lfc = slow & (high_hz >= 2 * low_hz * (1 - _RATE_TOLERANCE))
-    covered = active & ~ceiling & ~slow & ~np.isnan(capable + high_hz + fps)
+    covered = active & ~ceiling & ~slow & ~np.isnan(capable + low_hz + high_hz + fps)
     block |= {
         "coverage_pct": moments.share(covered),
         "ceiling_pct": moments.share(ceiling),

@@ -41,10 +41,11 @@ def creating(path: Path, sources: list[Path]) -> Iterator[BinaryIO]:
     for source in sources:
         if target.is_file() and _holds(source.resolve(), target):
             raise UsageError(f"{path} is part of the input.", "Choose another name.")
-    special = (path.exists() and not path.is_file()) or str(path).startswith("/dev/")
+    stream = _own_stream(path)
+    special = stream or (path.exists() and not path.is_file())
     draft = path if special else target.with_name(f".{target.name}.{os.getpid()}")
     try:
-        with draft.open("wb") as file:
+        with os.fdopen(os.dup(stream), "wb") if stream else draft.open("wb") as file:
             yield file
         if not special:
             draft.replace(target)
@@ -56,6 +57,15 @@ def creating(path: Path, sources: list[Path]) -> Iterator[BinaryIO]:
         if not special:
             with contextlib.suppress(OSError):
                 draft.unlink()
+
+
+def _own_stream(path: Path) -> int | None:
+    """Opening /dev/stdout anew would empty the log that it is redirected to."""
+    for descriptor in (1, 2):
+        with contextlib.suppress(OSError):
+            if os.path.samestat(path.stat(), os.fstat(descriptor)):
+                return descriptor
+    return None
 
 
 def _holds(source: Path, file: Path) -> bool:

@@ -97,7 +97,8 @@ def _latest() -> Path:
     except UsageError:
         _show_failure(since_ns=0)
         raise
-    _show_failure((path / DESCRIPTION).stat().st_mtime_ns)
+    # After `measure --repeat` it is a folder of runs.
+    _show_failure(max(each.stat().st_mtime_ns for each in path.rglob(DESCRIPTION)))
     return path
 
 

@@ -166,6 +166,10 @@ class Reader:
             return None
         return f"damaged lines were left out ({self.damaged}); {self.first_damage}."
 
+    def skip(self, key: str) -> None:
+        """Leaves a column of numbers out of the blocks to come."""
+        del self.place[key]
+
     def blocks(self, file: io.BufferedIOBase) -> Iterator[dict[str, np.ndarray]]:
         """The columns, some rows at a time. Text is given as its place in `names`."""
         for lines in filter(None, _whole_lines(file, self.header.rest)):
@@ -189,7 +193,7 @@ class Reader:
         types = {str(i): text if k in self.names else pa.float64() for k, i in self.place.items()}
         table = pyarrow.csv.read_csv(
             pa.BufferReader(block),
-            pyarrow.csv.ReadOptions(column_names=list(map(str, range(width))), block_size=1 << 18),
+            pyarrow.csv.ReadOptions(column_names=list(map(str, range(width))), block_size=1 << 19),
             pyarrow.csv.ParseOptions(delimiter=header.separator, ignore_empty_lines=False),
             pyarrow.csv.ConvertOptions(
                 column_types=types,

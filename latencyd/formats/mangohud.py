@@ -64,8 +64,8 @@ def read(file: BufferedIOBase, header: Header) -> Import:
 
 
 def _thinned(file: BufferedIOBase, header: Header, log: Import) -> Iterator[dict[str, np.ndarray]]:
-    """Every frame's times, but the sensors only of the frames listed under `row`. `second` has a
-    few products of rate and frame time: a second, in the log's unit."""
+    """Every frame's times, but the sensors only of the frames listed under `row`. `second` has
+    the first products of rate and frame time: a second, in the log's unit."""
     reader = Reader(header, ["fps", "frametime", "elapsed", *_SENSORS])
     count = holes = 0
     for block in reader.blocks(file):
@@ -78,7 +78,9 @@ def _thinned(file: BufferedIOBase, header: Header, log: Import) -> Iterator[dict
         if usable.any():
             rows = sensor_rows(block["elapsed"])
             times = {key: block.pop(key) for key in ("frametime", "elapsed")}
-            times["second"] = block.pop("fps")[:100] * times["frametime"][:100]
+            if "fps" in block:
+                times["second"] = block.pop("fps") * times["frametime"]
+                reader.skip("fps")
             yield times | {key: each[rows] for key, each in block.items()} | {"row": rows + count}
             count += len(times["elapsed"])
     log.damaged(f"rows without a frame time were left out ({holes})." if holes else None)

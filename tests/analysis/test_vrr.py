@@ -80,6 +80,11 @@ def test_shares_follow_the_frame_rate():
     assert block["below_range_pct"] == 0
 
 
+def test_half_a_range_gives_no_coverage():
+    block = vrr(steady(20), lambda t: {"min_hz": None})
+    assert (block["requested_pct"], block["coverage_pct"]) == (100, None)
+
+
 def test_a_narrow_range_has_no_compensation():
     block = vrr(steady(30), lambda t: {"refresh_hz": 75, "max_hz": 75})
     assert (block["below_range_pct"], block["lfc_pct"], block["coverage_pct"]) == (100, 0, 0)

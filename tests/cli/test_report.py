@@ -31,6 +31,12 @@ def test_a_bare_report_opens_the_latest_run_and_tells_of_a_later_failure(capsys)
     assert report(capsys, "--json").err == ""
 
 
+def test_a_bare_report_after_repeats_gives_all_of_them(capsys):
+    for number in (1, 2):
+        saved(runs_folder() / f"repeats/{number}", number)
+    assert len(json.loads(report(capsys, "--json").out)["runs"]) == 2
+
+
 def test_several_runs_give_a_row_for_each_label(tmp_path, capsys):
     for number in range(3):
         saved(tmp_path / f"a/{number}", number, label="stock", shift_ms=20)
@@ -69,3 +75,11 @@ def test_a_log_is_read_without_the_slow_imports(tmp_path):
     names = {line.rpartition("|")[2].strip() for line in imports.splitlines()}
     assert "pyarrow.csv" in names
     assert not names & {"pandas", "pyarrow.compute", "rich", "jinja2", "plotly"}
+
+
+def test_writing_to_dev_stdout_keeps_the_log_that_it_goes_to(tmp_path):
+    command = ["export", saved(tmp_path / "run"), "--output", "/dev/stdout"]
+    with (tmp_path / "log").open("w") as log:
+        print("earlier", file=log, flush=True)
+        subprocess.run([sys.executable, "-m", "latencyd", *command], stdout=log, check=True)
+    assert (tmp_path / "log").read_text().startswith("earlier\nframe,")

@@ -40,6 +40,12 @@ def test_a_hole_is_told_from_a_row_that_was_logged_late(tmp_path, rows, warned):
     assert ("missing_rows" in codes(summary)) == warned
 
 
+def test_a_misspelt_metric_is_a_wrong_call(tmp_path):
+    (tmp_path / "log").write_text(mangohud(FRAME_MS))
+    with pytest.raises(UsageError, match=r"Did you mean present\.fps"):
+        latencyd.open_run(tmp_path / "log").metric("present.fsp")
+
+
 @pytest.mark.parametrize("every_ms", [100, 2])
 def test_a_log_of_samples_gives_no_jitter_or_count(tmp_path, every_ms):
     summary = summary_of(tmp_path, mangohud(FRAME_MS, elapsed_ms=100 + every_ms * np.arange(700.0)))
