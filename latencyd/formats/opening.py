@@ -7,7 +7,7 @@ from pathlib import Path
 from latencyd.analysis.summary import Analysis, analyse
 from latencyd.errors import UsageError
 from latencyd.formats.swap_chains import SwapChain
-from latencyd.recording.folders import is_run
+from latencyd.recording.folders import STREAM_SUFFIX, is_run
 from latencyd.recording.model import Recording
 from latencyd.recording.reader import read_run
 
@@ -22,7 +22,7 @@ def open_recording(path: Path, swap_chain: SwapChain | None = None) -> Recording
             raise UsageError(
                 f"{path} is not a run.", f"Name one that is in it: {find_recordings([path])[0]}"
             )
-        if is_run(path) or not path.exists():
+        if _is_or_was_run(path) or not path.exists():
             return read_run(path)
         from latencyd.formats.recognise import import_recording
 
@@ -45,7 +45,7 @@ def is_collection(path: Path) -> bool:
     """Whether it is a folder that is not itself one recording."""
     with _reading(path):
         harness = path.is_dir() and any((path / name).is_file() for name in _HARNESS_FILES)
-        return path.is_dir() and not is_run(path) and not harness
+        return path.is_dir() and not _is_or_was_run(path) and not harness
 
 
 def find_recordings(paths: Iterable[Path]) -> list[Path]:
@@ -75,7 +75,15 @@ def _members(folder: Path, depth: int) -> list[Path]:
         return runs
     from latencyd.formats.recognise import is_log
 
-    return [path for path in paths if path.is_file() and is_log(path)]
+    files = [path for path in paths if path.is_file()]
+    logs = set(filter(is_log, files))
+    # A log that came out empty is a failed repeat, which must be named and not passed over.
+    kinds = {log.suffix for log in logs}
+    return [f for f in files if f in logs or (f.suffix in kinds and not f.stat().st_size)]
+
+
+def _is_or_was_run(path: Path) -> bool:
+    return is_run(path) or any(path.glob(f"*{STREAM_SUFFIX}"))
 
 
 @contextlib.contextmanager

@@ -11,7 +11,7 @@ from latencyd.recording.model import Recording
 from latencyd.recording.reader import read_run
 from latencyd.recording.writer import RunWriter, save
 from tests.analysis.pipeline import Pipeline
-from tests.rig import codes
+from tests.rig import codes, latencyd
 
 
 @pytest.fixture
@@ -93,6 +93,17 @@ def test_a_run_is_never_overwritten(stored):
 def test_new_folders_are_distinct_and_a_label_is_no_path(tmp_path):
     folders = {new_run_folder("../../a b", tmp_path) for _ in range(3)}
     assert len(folders) == 3 and {folder.parent for folder in folders} == {tmp_path}
+
+
+def test_a_broken_member_of_a_folder_is_not_passed_over(stored, tmp_path):
+    shutil.copytree(stored[0], tmp_path / "broken")
+    (tmp_path / "broken/run.json").unlink()
+    assert "broken has no run.json" in latencyd("report", tmp_path, status=2).stderr
+
+    (logs := tmp_path / "logs").mkdir()
+    latencyd("export", stored[0], "--format", "presentmon", "--output", logs / "1.csv")
+    (logs / "2.csv").touch()
+    assert "2.csv" in latencyd("report", logs, status=2).stderr
 
 
 def test_a_newer_format_is_refused(stored):
