@@ -1,6 +1,8 @@
 """The command line. Each command's module is imported only when that command is called."""
 
 import argparse
+import atexit
+import gc
 import importlib
 import io
 import os
@@ -43,6 +45,8 @@ class _Parser(argparse.ArgumentParser):
 
 def main(arguments: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if arguments is None else arguments)
+    # Spares the exit a search for cycles among all of numpy's and Arrow's objects.
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     parser = _Parser(

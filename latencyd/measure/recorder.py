@@ -14,10 +14,10 @@ from latencyd.recording.sink import Sink
 from latencyd.units import MS, SECOND
 
 # A monitor's vblanks must be collected before the kernel's queue of them fills.
-_TICK_NS, _VIRTUAL_TICK_NS = 107 * MS, 250 * MS
+_TICK_NS, _VIRTUAL_TICK_NS = 110 * MS, 440 * MS
 # Under the second that a crash may lose. Reading events no more often than this also costs less:
 # once the socket is full, the server joins them into one write.
-_FLUSH_NS = 750 * MS
+_FLUSH_NS = 880 * MS
 _LOOK_NS = 4 * MS
 FOREVER = math.inf
 

@@ -202,11 +202,10 @@ class ScreenEvents:
     def _await(self, number: int) -> tuple[bytes | None, int]:
         deadline_ns = time.monotonic_ns() + _REPLY_TIMEOUT_NS
         while time.monotonic_ns() < deadline_ns:
-            self.drain()
-            if len(packets(self._wire.received)) > 1 and (reply := self.store().get(number)):
-                return reply
-            if select.select([self], [], [], 1)[0]:
+            if not self.drain() and select.select([self], [], [], 1)[0]:
                 self.drain(woken=True)
+            if self._wire.has_packet() and (reply := self.store().get(number)):
+                return reply
         raise MeasureError("The X server does not answer.")
 
     def _store_flips(self, found: Decoded, now_ns: int) -> None:
@@ -216,7 +215,8 @@ class ScreenEvents:
         arrival_ns = self._arrivals(found.flip_ends, shown)
         columns = {name: flips[name] for name in ("msc", "window", "serial", "mode")}
         self._sink.extend(FLIPS, time_ns=ust_ns, arrival_ns=arrival_ns, **columns)
-        if (own := ~np.isin(flips["window"], self.bystanders)).any():
+        own = ~np.isin(flips["window"], self.bystanders) if self.bystanders else np.True_
+        if own.any():
             self.last_flip_ns = now_ns
             self._remember(ust_ns[shown & own])
         if not ust_ns.all():

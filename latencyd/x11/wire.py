@@ -30,11 +30,7 @@ def packets(data: bytes | bytearray) -> np.ndarray:
     pieces: list[Any] = [[0]]
     start = last_size = alike = 0
     while start + HEADER_BYTES <= len(data):
-        size = HEADER_BYTES
-        if data[start] in (GENERIC_EVENT, REPLY):
-            size += 4 * _LENGTH.unpack_from(data, start)[0]
-        if size > MAX_PACKET_BYTES:
-            raise MeasureError("The X server sent a packet of impossible size.")
+        size = _size(data, start)
         if start + size > len(data):
             break
         alike, last_size, count = alike + 1 if size == last_size else 0, size, 1
@@ -45,6 +41,15 @@ def packets(data: bytes | bytearray) -> np.ndarray:
             pieces += [np.arange(start + size, start + size * count + 1, size), []]
         start += size * count
     return np.concatenate([np.asarray(piece, np.int64) for piece in pieces])
+
+
+def _size(data: bytes | bytearray, start: int) -> int:
+    size = HEADER_BYTES
+    if data[start] in (GENERIC_EVENT, REPLY):
+        size += 4 * _LENGTH.unpack_from(data, start)[0]
+    if size > MAX_PACKET_BYTES:
+        raise MeasureError("The X server sent a packet of impossible size.")
+    return size
 
 
 def _run_length(data: bytes | bytearray, start: int, size: int) -> int:
@@ -121,6 +126,10 @@ class Wire:
                     raise ConnectionClosedError("server")
                 self.received += self._scratch[:count]
         return len(self.received) - before
+
+    def has_packet(self) -> bool:
+        """Whether the first one is whole: a large image comes in many reads."""
+        return len(self.received) >= HEADER_BYTES and len(self.received) >= _size(self.received, 0)
 
     def close(self) -> None:
         self._socket.close()

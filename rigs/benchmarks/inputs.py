@@ -15,7 +15,7 @@ _STAGES_US = {
     **{"input_sample": 0, "sim_start": 10, "sim_end": 300, "submit_start": 310},
     **{"submit_end": 500, "present_start": 520, "present_end": 560, "gpu_done": 600},
 }
-# As many as the recorder writes at once at this rate.
+# About as many as the recorder writes at once at this rate.
 _BATCH_FRAMES = 750
 
 

@@ -17,7 +17,8 @@ from latencyd.recording.reader import read_run
 from latencyd.recording.streams import FLIPS, STAMPS
 from rigs.benchmarks.common import LATENCYD, Row, build, display, has_begun, running, wait_for
 
-_SECONDS = 4
+# Six of the recorder's writes, so that each spell holds the same work.
+_SECONDS = 5.28
 _SPELLS = 5
 _XCB = ("-lxcb", "-lxcb-present")
 

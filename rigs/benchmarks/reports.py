@@ -42,12 +42,13 @@ def _make(kind: str, frames: int, path: Path) -> None:
     subprocess.run(
         [sys.executable, "-m", "rigs.benchmarks.inputs", kind, str(frames), path], check=True
     )
+    os.sync()  # Or the kernel would write it out during the timing, on one of the cores.
 
 
 def million_frames(folder: Path) -> Iterator[Row]:
     _make("mangohud", 1_000_000, log := folder / "log.csv")
     ours, peer = _by_turns(
-        7, [LATENCYD, "report", "--json", log], [sys.executable, "-c", _PANDAS, log]
+        15, [LATENCYD, "report", "--json", log], [sys.executable, "-c", _PANDAS, log]
     )
     yield Row("Million-frame MangoHud log, against pandas", ours[0], peer[0], "s", 0.75)
     yield Row("  peak memory", ours[1], peer[1], "MiB", 1)
