@@ -209,7 +209,7 @@ class PixelListener:
                     f"The game answers the release of a {device} press, not the press.",
                     "Choose an input that acts at once, with --key or --button.",
                 )
-        lasted_ns = max(int(trial.last_ns[tiles].max()) - trial.press_ns for trial, tiles in pairs)
+        lasted_ns = max(map(scene.lasted_ns, trials))
         self._slowest_ns = max(self._slowest_ns, round(1.5 * slowest_ns))
         self._settle_ns = max(self._settle_ns, self._slowest_ns, lasted_ns + 20 * MS)
         return None

@@ -139,6 +139,12 @@ class Scene:
         self.region = _extent(self._mask(self.box), self.box)
         return True
 
+    def lasted_ns(self, trial: Trial) -> int:
+        """How long after the press enough was still changing to pass for an answer."""
+        last_ns = np.sort(trial.last_ns[trial.changed & self.watched])
+        too_few = min((self.threshold - 1) // TILE**2, len(last_ns) - 1)
+        return int(last_ns[-1 - too_few]) - trial.press_ns
+
     def _changed(self, look: Look) -> np.ndarray:
         changed: np.ndarray = look.before != look.after
         return _difference(look.before, look.after) > self.grain if self.grain else changed
