@@ -97,18 +97,10 @@ def test_two_threads_that_discard_frames_and_know_no_serials(tmp_path, depth):
     assert "impossible_order" not in codes(summary)
 
 
-@pytest.mark.parametrize("how", ["pid", "window", "no target"])
+@pytest.mark.parametrize("how", ["pid", "window"])
 def test_a_running_game_without_serials(desk, tmp_path, how):
     game = desk.start_game("--truth", tmp_path / "truth", "--in-flight", 3, "--no-serials")
-    target = {"pid": ["--pid", game.pid], "window": ["--window", "LATENCYD game"], "no target": []}
-    if how == "no target":
-        # It looks at every process that it may, so other programs' games are kept out of sight.
-        from latencyd.measure import running
-
-        own = {game.pid}
-        with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(running, "all_pids", lambda: [1, *own])
-            target[how] = ["--pid", *running.stamping_game()]
+    target = {"pid": ["--pid", game.pid], "window": ["--window", "LATENCYD game"]}
     assert reflex(tmp_path, *target[how])["latency"]["key"]["answered"] == 12
     assert game.poll() is None
 

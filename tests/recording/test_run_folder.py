@@ -1,6 +1,7 @@
 import json
 import random
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -11,7 +12,7 @@ from latencyd.recording.model import Recording
 from latencyd.recording.reader import read_run
 from latencyd.recording.writer import RunWriter, save
 from tests.analysis.pipeline import Pipeline
-from tests.rig import codes, latencyd
+from tests.rig import against_truth, codes, latencyd, report
 
 
 @pytest.fixture
@@ -110,3 +111,12 @@ def test_a_newer_format_is_refused(stored):
     (stored[0] / "run.json").write_text('{"format": 99}')
     with pytest.raises(UsageError, match="Upgrade"):
         read_run(stored[0])
+
+
+def test_a_run_stored_in_format_1_opens_whole():
+    """The folder is a real run beside the game's own log. It must never be made again."""
+    folder = Path(__file__).with_name("format-1")
+    summary = report(folder / "run")
+    assert summary["complete"] and not summary["warnings"] and list(summary["sections"]) == ["play"]
+    pairs = list(against_truth(folder / "run", folder / "truth"))
+    assert len(pairs) == 6 and all(found == true != (None, None) for found, true in pairs)
