@@ -7,12 +7,13 @@ from collections.abc import Callable, Collection
 from Xlib import X, Xatom
 from Xlib.display import Display
 from Xlib.error import XError
-from Xlib.ext import xinput
+from Xlib.ext import ge, xinput
 
 from latencyd.errors import MeasureError
 from latencyd.inject.controls import Control, key_code
 from latencyd.inject.desktop import active_console
 from latencyd.inject.uinput import UinputInjector
+from latencyd.x11.connection import Address, connect, disconnect
 from latencyd.x11.server import identify
 
 _TIMEOUT_S = 5.0
@@ -20,6 +21,7 @@ _TIMEOUT_S = 5.0
 _SILENT_KEY = Control("key", "unknown")
 # Well below any auto-repeat delay.
 _SILENT_HOLD_S = 0.1
+_NUDGE, _NUDGE_TIMEOUT_S = 4, 2.0
 
 
 def _console_problem(display: Display) -> str | None:
@@ -60,6 +62,34 @@ def reaches_display(injector: UinputInjector, display: Display) -> str | None:
         if _hears(injector, display):
             return None
         return "a key sent to the seat did not arrive at this Xwayland"
+
+
+def pointer_arrives(injector: UinputInjector, address: Address) -> bool:
+    """Whether a nudge of the mouse reaches this Xwayland, which it does only over an X window.
+
+    Until the pointer has been over a window, Xwayland can place it there from a stale position.
+    """
+    display = connect(address)
+    try:
+        opcode = display.display.get_extension_major(xinput.extname)
+        # From version 2.1 on, raw events come even while the game has grabbed the pointer.
+        xinput.XIQueryVersion(
+            display=display.display, opcode=opcode, major_version=2, minor_version=2
+        )
+        display.screen().root.xinput_select_events(
+            [(xinput.AllMasterDevices, xinput.RawMotionMask)]
+        )
+        display.sync()
+
+        def moved() -> bool:
+            events = [display.next_event() for _ in range(display.pending_events())]
+            return any(event.type == ge.GenericEventCode for event in events)
+
+        injector.move(_NUDGE, 0)
+        injector.move(-_NUDGE, 0)
+        return _wait_for(moved, _NUDGE_TIMEOUT_S)
+    finally:
+        disconnect(display)
 
 
 def _has_opened(display: Display, nodes: Collection[str]) -> bool:

@@ -23,6 +23,7 @@ SeatDevices = Callable[[Collection[str]], contextlib.AbstractContextManager["Uin
 
 # A window that is being recreated loses the focus for a moment.
 _GRACE_NS = SECOND
+_AFTER_NUDGE_NS = 300 * MS
 # A press that is answered at once is over sooner, and is left undisturbed.
 _REPEAT_AFTER_NS = 60 * MS
 
@@ -61,6 +62,7 @@ class Hands:
         self._controls = list(wanted) or [Control("pad", "a")]
         self._guard: Guard | None = None
         self._blind = False
+        self._pointed: int | None = None
         self._held: dict[Control, int] = {}
         recorder.probes.append(self)
         capture = recorder.capture
@@ -131,10 +133,10 @@ class Hands:
 
     def make_sure(self, control: Control) -> bool:
         """Raises unless it may be pressed now. False if that took waiting for."""
-        if self.problem(control) is None:
+        if self.problem(control) is None and not self._pointer_in_doubt(control):
             return True
         deadline_ns = time.monotonic_ns() + _GRACE_NS
-        while problem := self.problem(control):
+        while problem := self.problem(control) or self._find_pointer(control):
             if time.monotonic_ns() > deadline_ns:
                 raise _stopped(f"Stopped before the next press: {problem}.")
             self._recorder.sleep_until(time.monotonic_ns() + 20 * MS)
@@ -163,6 +165,27 @@ class Hands:
     def activate(self) -> None:
         if self._guard and not self._blind:
             self._guard.activate()
+
+    def _pointer_in_doubt(self, control: Control) -> bool:
+        """Xwayland's word on the pointer holds for a window only once it has seen it move."""
+        capture = self._recorder.capture
+        if control.device != "mouse" or not (capture and self._uinput) or self._blind:
+            return False
+        return capture.facts["server"] == "xwayland" and self._pointed != capture.target.generation
+
+    def _find_pointer(self, control: Control) -> str | None:
+        if not self._pointer_in_doubt(control):
+            return None
+        from latencyd.inject.seat import pointer_arrives
+
+        capture = self._recorder.capture
+        assert capture is not None and self._uinput is not None
+        if not pointer_arrives(self._uinput, capture.address):
+            return "the pointer is not over the game's window"
+        self._pointed = capture.target.generation
+        # The game may take the nudge for a press, and that must be over before the real one.
+        self._recorder.sleep_until(time.monotonic_ns() + _AFTER_NUDGE_NS)
+        return self.problem(control)
 
     def _without_uinput(self, reason: str, remedy: str = "", expected: bool = False) -> None:
         options = self._options
