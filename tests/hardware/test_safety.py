@@ -11,6 +11,7 @@ import pytest
 from evdev import ecodes
 from Xlib import X
 
+from latencyd.inject.uinput import UinputInjector
 from latencyd.x11.windows import top_levels
 from tests.hardware.machine import run, stop, wait_for
 from tests.hardware.measuring import WINDOWED
@@ -128,8 +129,9 @@ def test_a_wayland_window_that_takes_the_focus_ends_the_presses(weston, connect,
     assert [value for _, _, value in seat.events] == [0]
 
 
-def test_xwayland_is_not_clicked_once_the_pointer_has_left_it(weston, connect, measure):
-    """Xwayland goes on giving the place where it last saw the pointer."""
+@pytest.mark.parametrize("by", ["tablet", "mouse"])
+def test_xwayland_is_not_clicked_once_the_pointer_has_left_it(weston, connect, measure, by):
+    """Xwayland goes on giving the last place it saw, and after a tablet even the window there."""
     display = connect(weston)
     screen = display.screen()
     size = {ecodes.ABS_X: screen.width_in_pixels, ecodes.ABS_Y: screen.height_in_pixels}
@@ -148,20 +150,33 @@ def test_xwayland_is_not_clicked_once_the_pointer_has_left_it(weston, connect, m
             window = display.create_resource_object("window", windows[0].id)
             middle = screen.root.translate_coords(window, 20, 20)
             point_at(middle.x, middle.y)
-        return screen.root.query_pointer().child
+            # Its first position may lie in the window too, before Weston has opened the tablet.
+            pointer = window.query_pointer()
+            return abs(pointer.win_x - 20) + abs(pointer.win_y - 20) <= 4
+        return False
 
-    with contextlib.closing(tablet), SeatWitness() as seat:
+    def leave_by_mouse():
+        mouse.move(-12, -12)
+        return not screen.root.query_pointer().child
+
+    with (
+        contextlib.closing(tablet),
+        contextlib.closing(UinputInjector(["mouse"])) as mouse,
+        SeatWitness() as seat,
+    ):
         options = "--mode reflex --input mouse --start signal --stop-game"
         measurement = measure(weston.env, options, GAME)
         measurement.wait_for(lambda: "USR1" in measurement.errors, "the wait for the signal")
         measurement.wait_for(point_at_the_game, "the pointer to be over the game")
+        if by == "mouse":
+            wait_for(leave_by_mouse, "Xwayland to notice that the pointer left")
         point_at(2, 2)  # Weston's panel, which no window covers.
-        wait_for(lambda: not screen.root.query_pointer().child, "the pointer to leave")
         measurement.process.send_signal(signal.SIGUSR1)
-        measurement.wait_for(lambda: "pointer is not over" in measurement.errors, "the complaint")
-        measurement.process.send_signal(signal.SIGINT)
+        wait_for(lambda: "pointer is not over" in measurement.errors, "the complaint")
+        if "in front: the pointer is not over" in measurement.errors:
+            measurement.process.send_signal(signal.SIGINT)
         measurement.finish(3)
-    assert {name for name, _, _ in seat.events} == {"tablet"}
+    assert [event for event in seat.events if event[1] == ecodes.BTN_LEFT] == []
 
 
 def test_a_headless_run_sends_nothing_to_the_seat(xorg, connect, measure):
