@@ -111,10 +111,7 @@ def accept(body: Any, uid: int, profile: Profile) -> Order:
         raise Refused(
             "This rig does not press where it cannot confirm the focus.", _ask("assume_focus")
         )
-    script = options.parsed_script()
-    controls = frozenset(
-        script.controls if script else (c for d in options.devices for c in options.controls(d))
-    )
+    controls = frozenset(options.all_controls())
     keys = sorted(c.name for c in controls if c.device == "key" and not profile.allows_key(c.name))
     if keys:
         raise Refused(f"This rig does not allow the keys: {', '.join(keys)}.", _ask("keys"))

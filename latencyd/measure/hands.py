@@ -54,12 +54,8 @@ class Hands:
         stack: contextlib.ExitStack,
     ) -> None:
         self._options, self._recorder, self._screen, self._stack = options, recorder, screen, stack
-        script = options.parsed_script()
-        wanted = (
-            script.controls if script else [c for d in options.devices for c in options.controls(d)]
-        )
         # A pad stands for its sticks, which are not controls.
-        self._controls = list(wanted) or [Control("pad", "a")]
+        self._controls = options.all_controls() or [Control("pad", "a")]
         self._guard: Guard | None = None
         self._blind = False
         self._pointed: int | None = None

@@ -133,6 +133,12 @@ class Options:
         names = {"key": self.key, "mouse": (button,), "pad": (self.pad_button,)}[device]
         return [control(device, name) for name in names]
 
+    def all_controls(self) -> list[Control]:
+        """Every one that the run can press."""
+        if script := self.parsed_script():
+            return list(script.controls)
+        return [each for device in self.devices for each in self.controls(device)]
+
     def parsed_script(self) -> "Script | None":
         if self.script is None:
             return None
